@@ -1,0 +1,1 @@
+"""Entry points that reproduce the papers' tables and the benchmarks: `python -m experiments.NAME`."""

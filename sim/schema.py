@@ -1,0 +1,66 @@
+"""TOML files read into strict models, with errors in an engineer's terms."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from sim.errors import InputError
+
+_PROBLEMS_SHOWN = 8
+
+
+def plausible(low: float, high: float, unit: str, *, or_zero: bool = False) -> AfterValidator:
+    """Refuse a value outside [low, high], which nearly always means other units than `unit`."""
+
+    def check(value: float) -> float:
+        if not (low <= value <= high or (or_zero and value == 0)):
+            raise ValueError(f"{value:g} is not plausible; give it {unit}, between {low:g} and {high:g}")
+        return value
+
+    return AfterValidator(check)
+
+
+class Schema(BaseModel):
+    """An immutable table of a file. Unknown keys and non-finite numbers are refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, content: Any, source: object) -> Self:
+        """Validate `content`, naming `source` and each offending item on failure."""
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            problems = [_explain(problem) for problem in error.errors()]
+            if len(problems) > _PROBLEMS_SHOWN:
+                problems[_PROBLEMS_SHOWN:] = [f"and {len(problems) - _PROBLEMS_SHOWN} more"]
+            raise InputError(f"{source}: " + "\n  ".join(problems)) from None
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """Read and validate a TOML file."""
+        try:
+            content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path}: not UTF-8 text. Save the file as UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path}: not valid TOML: {error}. Correct that line.") from None
+        return cls.parse(content, path)
+
+
+def _explain(problem: Any) -> str:
+    item = ".".join(str(part) for part in problem["loc"])
+    match problem["type"]:
+        case "extra_forbidden":
+            reason = "unknown key; correct its spelling or remove it"
+        case "missing":
+            reason = "missing; add it"
+        case "value_error":
+            reason = str(problem["ctx"]["error"])
+        case _:
+            reason = f"{problem['msg']}, but it is {problem['input']!r:.60}"
+    return f"{item}: {reason}" if item else reason

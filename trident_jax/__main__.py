@@ -1,0 +1,3 @@
+from trident_jax.cli import main
+
+main()

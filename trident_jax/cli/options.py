@@ -1,0 +1,15 @@
+"""Options and output that several commands share."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Gpu = Annotated[bool, typer.Option("--gpu", help="Run on the GPUs, or stop if there are none.")]
+Tpu = Annotated[bool, typer.Option("--tpu", help="Run on the TPUs, or stop if there are none.")]
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=1, allow_nan=False))

@@ -1,0 +1,1 @@
+"""The two damage networks, behind one interface."""

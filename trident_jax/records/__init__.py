@@ -1,0 +1,1 @@
+"""Accelerometer records, simulated or measured, and the files that they come in."""
