@@ -1,0 +1,1 @@
+"""One bridge and one passage: `trident bridge` and `trident respond`."""
