@@ -1,7 +1,7 @@
 """Stiffness, mass and damping of one state of a bridge, as traced JAX values."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,10 +36,10 @@ def mass_matrix(model: Model, factors: Float[ArrayLike, " node"]) -> Float[Array
     return _assemble(model, model.member_mass, model.node_mass)[:size, :size] * jnp.outer(root, root)
 
 
-def rayleigh(model: Model, ratio: Float[ArrayLike, ""]) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """α (1/s) and β (s) of C = αM + βK."""
+def rayleigh(model: Model, ratio: Any) -> tuple[Any, Any]:
+    """α (1/s) and β (s) of C = αM + βK, as the same kind of array as `ratio`."""
     low, high = (2 * np.pi * hz for hz in model.bridge.damping.frequencies)
-    beta = 2 * jnp.asarray(ratio) / (low + high)
+    beta = 2 * ratio / (low + high)
     return beta * low * high, beta
 
 

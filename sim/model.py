@@ -7,8 +7,9 @@ as zeros. The free ones are `dynamic` (with mass) or `massless` (rotations under
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float, Int
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from sim.bridge import DIRECTIONS, Bridge
 from sim.elements import Element
@@ -16,8 +17,8 @@ from sim.errors import InputError
 from sim.lanes import Lanes, lay_lanes
 from sim.sensors import Probes, place_accelerometers, place_displacement_sensors, place_gauges
 
-_MECHANISM = 1e-13  # a pivot of the unit-diagonal stiffness below this is rounding error
-_IDLE_FREQUENCY = 1e6  # rad/s, given to rotations that nothing resists and nothing excites
+_MECHANISM = 1e-14  # an eigenvalue of the unit-diagonal stiffness below this is rounding error
+IDLE_FREQUENCY = 1e5  # rad/s, given to rotations that nothing resists and nothing excites
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,26 @@ class Model:
         slots[self.free] = np.arange(len(self.free))
         return slots[dofs]
 
+    def entries(
+        self, members: Float[np.ndarray, "member 12 12"], nodes: Float[np.ndarray, "node 6 6"]
+    ) -> tuple[Int[np.ndarray, " entry"], Int[np.ndarray, " entry"], Float[np.ndarray, " entry"], np.ndarray]:
+        """The blocks' non-zero entries: two degrees of freedom, a value, and its member (one past the last if none)."""
+        member, i, j = np.nonzero(members)
+        node, k, m = np.nonzero(nodes)
+        return (
+            np.concatenate([self.member_dofs[member, i], 6 * node + k]),
+            np.concatenate([self.member_dofs[member, j], 6 * node + m]),
+            np.concatenate([members[member, i, j], nodes[node, k, m]]),
+            np.concatenate([member, np.full(len(node), len(members))]),
+        )
+
+    def assemble(
+        self, members: Float[np.ndarray, "member 12 12"], nodes: Float[np.ndarray, "node 6 6"]
+    ) -> sparse.csr_array:
+        """The sum of the members' and the nodes' blocks, on the free degrees of freedom."""
+        rows, columns, values, _ = self.entries(members, nodes)
+        return sparse.csr_array((values, (rows, columns)), (self.node_dofs.size,) * 2)[self.free][:, self.free]
+
 
 def build_model(bridge: Bridge, source: object = None) -> Model:
     """Number and check a bridge. A mechanism is refused, with `source` (its file) named in the message."""
@@ -95,10 +116,15 @@ def build_model(bridge: Bridge, source: object = None) -> Model:
     idle = _idle_rotations(stiffness_at, free)
     node_stiffness[:, 3:, 3:] += idle
     if bridge.mass == "consistent":
-        node_mass[:, 3:, 3:] += idle / _IDLE_FREQUENCY**2
+        node_mass[:, 3:, 3:] += idle / IDLE_FREQUENCY**2
     if (light := np.argwhere((free & ~has_mass)[:, :3])).size:
         node = list(index)[light[0, 0]]
         raise InputError(f"{source}: node {node} can move but has no mass; give it some in [masses], or a density")
+    if (light := np.flatnonzero(_lacks_inertia(mass_at + node_mass, free & has_mass))).size:
+        raise InputError(
+            f"{source}: node {list(index)[light[0]]} can turn about a skew axis that has no inertia. "
+            'Give all its members a density, remove a release there, or use mass = "lumped".'
+        )
     if not (free & has_mass).any():
         raise InputError(f"{source}: every node is fully restrained, so nothing can move; remove some supports")
 
@@ -143,23 +169,27 @@ def _idle_rotations(stiffness_at: Float[np.ndarray, "node 6 6"], free: np.ndarra
     return (vectors * (largest * (values < 1e-12 * largest))[:, None, :]) @ vectors.mT * kept
 
 
+def _lacks_inertia(mass_at: Float[np.ndarray, "node 6 6"], dynamic: np.ndarray) -> np.ndarray:
+    """Nodes whose mass is singular although each of their `dynamic` directions has some."""
+    scale = dynamic / np.sqrt(np.where(dynamic, np.einsum("nii->ni", mass_at), 1.0))
+    unit = mass_at * scale[:, :, None] * scale[:, None, :] + np.eye(6) * ~dynamic[:, None]
+    return np.linalg.eigvalsh(unit)[:, 0] < 1e-12
+
+
 def _refuse_mechanism(model: Model, source: object) -> None:
-    size = len(model.free)
-    stiffness = np.zeros((size + 1, size + 1))
-    for dofs, blocks in ((model.member_dofs, model.member_stiffness), (model.node_dofs, model.node_stiffness)):
-        slots = model.slots(dofs)
-        np.add.at(stiffness, (slots[:, :, None], slots[:, None, :]), blocks)
-    stiffness = stiffness[:size, :size]
-    diagonal = np.diag(stiffness)
-    scale = 1 / np.sqrt(np.maximum(diagonal, 1e-14 * diagonal.max()) + np.finfo(float).tiny)
-    stiffness *= np.outer(scale, scale)
-    _, pivots, rank, _ = scipy.linalg.lapack.dpstrf(stiffness, tol=_MECHANISM)
-    if rank == size:
+    """Find the softest motion by inverse iteration, and refuse the bridge if it takes no force."""
+    stiffness = model.assemble(model.member_stiffness, model.node_stiffness)
+    diagonal = stiffness.diagonal()
+    scale = 1 / np.sqrt(np.maximum(diagonal, 1e-14 * diagonal.max() or 1.0))
+    stiffness = stiffness * scale * scale[:, None]
+    shifted = splu((stiffness + _MECHANISM * sparse.eye_array(len(scale))).tocsc())
+    motion = np.random.default_rng(0).normal(size=len(scale))
+    for _ in range(6):
+        motion = shifted.solve(motion)
+        motion /= np.linalg.norm(motion)
+    if motion @ (stiffness @ motion) > _MECHANISM:
         return
-    held, loose = pivots[:rank] - 1, pivots[rank] - 1
-    motion = np.zeros(size)
-    motion[loose] = 1.0
-    motion[held] = -np.linalg.solve(stiffness[np.ix_(held, held)], stiffness[held, loose])
+    scale[model.free % 6 >= 3] *= 1e-3  # name a translation where there is one
     node, direction = divmod(int(model.free[np.argmax(np.abs(motion * scale))]), 6)
     raise InputError(
         f"{source}: the bridge is unstable: node {model.nodes[node]} is free to move in {DIRECTIONS[direction]}. "

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, DTypeLike, Float
 
-from sim.assembly import Properties
+from sim.assembly import Properties, rayleigh
+from sim.host import for_each, mode_solver
 from sim.model import Model
-from sim.modes import natural_modes
 from sim.newmark import newmark
 
 
@@ -38,19 +38,22 @@ class ModalSystem(NamedTuple):
 
 def modal_systems(model: Model, properties: Properties, dtype: DTypeLike = np.float32) -> ModalSystem:
     """A batch of structures' modes, solved in float64 on the host and returned as NumPy arrays of `dtype`."""
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        properties = Properties(*(np.asarray(leaf, np.float64) for leaf in properties))
-        return jax.tree.map(np.asarray, _modal_systems(model, np.dtype(dtype), properties))
+    stiffness, mass, ratio = (np.asarray(leaf, np.float64) for leaf in properties)
+    solver, size = mode_solver(model), len(model.dynamic)
+    deck, sensors = model.slots(model.lanes.dofs), model.slots(model.accelerometers.dofs[:, 0])
+    eigenvalues = np.empty((len(ratio), size), dtype)
+    inputs = np.empty((len(ratio), len(deck), size), dtype)
+    outputs = np.empty((len(ratio), size, len(sensors)), dtype)
 
+    def reduce(i: int) -> None:
+        eigenvalues[i], shapes = solver.solve(stiffness[i], mass[i])
+        rows = np.zeros((size + 1, size), dtype)  # the last stands for every restrained direction
+        rows[:size] = shapes
+        inputs[i], outputs[i] = -rows.take(deck, axis=0, mode="clip"), rows.take(sensors, axis=0, mode="clip").T
 
-@jax.jit(static_argnums=(0, 1))
-def _modal_systems(model: Model, dtype: np.dtype, properties: Properties) -> ModalSystem:
-    def reduce(structure: Properties) -> ModalSystem:
-        modes = natural_modes(model, structure)
-        inputs, outputs = -modes.shapes[model.lanes.dofs], model.accelerometers.read(modes.shapes).T
-        return ModalSystem(modes.eigenvalues, modes.alpha, modes.beta, inputs, outputs)
-
-    return jax.tree.map(lambda leaf: leaf.astype(dtype), jax.lax.map(reduce, properties))
+    for_each(reduce, len(ratio))
+    alpha, beta = (np.asarray(constant, dtype) for constant in rayleigh(model, ratio))
+    return ModalSystem(eigenvalues, alpha, beta, inputs, outputs)  # type: ignore[arg-type]
 
 
 @jax.default_matmul_precision("highest")
