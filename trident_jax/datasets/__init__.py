@@ -1,0 +1,1 @@
+"""Simulated data sets: the recipe, its random draws, the records that they give, and their storage."""

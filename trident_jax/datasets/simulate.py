@@ -1,0 +1,81 @@
+"""Make a data set."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from sim.errors import InputError
+from trident_jax.datasets.check import check_solver
+from trident_jax.datasets.dataset import DATASET, Dataset
+from trident_jax.datasets.recipe import PAPER_PASSAGES, Recipe, make_recipe
+from trident_jax.datasets.rows import DamagedRows
+from trident_jax.features.mel import MelSettings
+from trident_jax.features.mel_cache import mel_cache
+from trident_jax.progress import say
+from trident_jax.storage import MANIFEST, read_json
+
+
+def simulate(
+    bridge: str | Path | None = None,
+    *,
+    out: str | Path,
+    conditions: str = "field",
+    passages: int = PAPER_PASSAGES,
+    duration: float | None = None,
+    seed: int = 0,
+    vehicles: str | Path | None = None,
+    rate: float = 1000,
+    mel: bool | None = None,
+    overwrite: bool = False,
+) -> Dataset:
+    """Make or resume a data set of `bridge`, by default the reference truss, in the folder `out`.
+
+    `mel` makes the paper's features now rather than on first use, and is the default under `paper` conditions.
+    """
+    recipe = make_recipe(bridge, conditions, passages, duration, seed, vehicles, rate)
+    dataset = Dataset(Path(out), recipe)
+    settings = recipe.model_dump(mode="json")
+    leading = jax.process_index() == 0
+    with ExitStack() as held:
+        try:
+            unfinished = leading and held.enter_context(DATASET.create(out, settings, overwrite))
+        except (InputError, OSError):
+            with suppress(InputError):  # this host knows the cause
+                _agree(False, out)
+            raise
+        _agree(True, out)  # host 0 has made the folder
+        _agree((Path(out) / MANIFEST).exists() and read_json(Path(out) / MANIFEST)["settings"] == settings, out)
+        if leading:
+            say(_describe(recipe))
+        say(f"Checked against float64 on the host: within {check_solver(recipe):.1e}.")
+        if leading and (unfinished or not _table_is_whole(dataset)):
+            dataset.write_table()
+        if conditions == "paper" if mel is None else mel:
+            mel_cache(dataset, MelSettings())
+    _agree(True, out)  # the folder is marked finished
+    return dataset
+
+
+def _agree(ready: bool, out: str | Path) -> None:
+    """Wait for every host, and stop them all unless all are ready."""
+    if jax.process_count() > 1 and not multihost_utils.process_allgather(np.array(ready)).all():
+        raise InputError(f"{out}: not every host can use this folder. Give them one shared folder and equal options.")
+
+
+def _table_is_whole(dataset: Dataset) -> bool:
+    try:
+        dataset.table()
+    except DamagedRows:
+        return False
+    return True
+
+
+def _describe(recipe: Recipe) -> str:
+    fleet = "a synthetic fleet" if recipe.synthetic_fleet else "your vehicles"
+    return (
+        f"{recipe.bridge.name}: {recipe.passages:,} passages of {recipe.duration:g} s at {recipe.rate:g} Hz, "
+        f"under {recipe.conditions} conditions, from {fleet}."
+    )

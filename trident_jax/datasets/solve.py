@@ -1,0 +1,146 @@
+"""Draws become records: modes on the host, then loads, motion and sensors in one vmapped function on the devices."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from sim.assembly import Properties
+from sim.converged import converged_accelerations, load_times
+from sim.loads import roughness, vehicle_loads
+from sim.model import Model
+from sim.passages import ModalSystem, modal_systems, newmark_accelerations
+from trident_jax.datasets.draws import ROUGHNESS_INTERVAL, Draws
+from trident_jax.datasets.fleet import GRAVITY
+from trident_jax.datasets.recipe import Recipe
+from trident_jax.datasets.streams import Keys, uniform
+from trident_jax.records.record import Record
+
+Reduce = Callable[[Float[Array, "time channel"]], Any]
+
+_ACCELERATOR_BATCH = 64
+_ACCELERATOR_VALUES = 100_000_000  # samples times modes, in one batch
+_turns = itertools.count()
+
+
+class Setting(NamedTuple):
+    """The part of a recipe that is compiled in."""
+
+    model: Model
+    conditions: str
+    samples: int
+    rate: float
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Setting":
+        return cls(recipe.model, recipe.conditions, recipe.samples, recipe.rate)
+
+    @property
+    def load_times(self) -> Float[np.ndarray, " fine"]:
+        """The instants (s) at which the integrator takes the loads."""
+        return (
+            load_times(self.samples, self.rate) if self.conditions == "field" else np.arange(self.samples) / self.rate
+        )
+
+
+def accelerations(recipe: Recipe, draws: Draws) -> Float[np.ndarray, "batch time channel"]:
+    """What the accelerometers read (m/s², float32), in the order of `recipe.model.accelerometers.names`."""
+    return solve(recipe, draws)
+
+
+def records(recipe: Recipe, draws: Draws) -> list[Record]:
+    channels = recipe.model.accelerometers.names
+    return [
+        Record(
+            f"{'baseline' if state < 0 else 'passage'} {index}{f'.{repeat}' * bool(repeat)}",
+            channels,
+            values,
+            recipe.rate,
+        )
+        for values, state, index, repeat in zip(
+            accelerations(recipe, draws), draws.state, draws.passage, draws.repeat, strict=True
+        )
+    ]
+
+
+def deck_loads(recipe: Recipe, draws: Draws) -> Float[np.ndarray, "batch time deck"]:
+    """Downward force (N) on `recipe.model.lanes.nodes`, at the record's rate."""
+    setting = Setting.of(recipe)
+    return _in_batches(setting, draws, lambda batch: _sampled_loads(setting, batch))
+
+
+def solve(recipe: Recipe, draws: Draws, reduce: Reduce | None = None, batch_size: int | None = None) -> Any:
+    """Each passage's accelerations, or the arrays that the JAX function `reduce` makes of them on the device.
+
+    `reduce` is compiled in, so it must hash alike from call to call. Any thread may call this.
+    """
+    setting = Setting.of(recipe)
+    solved: dict[bytes, ModalSystem] = {}
+
+    def system_of(structure: Properties) -> ModalSystem:
+        key = b"".join(np.asarray(leaf).tobytes() for leaf in structure)
+        if key not in solved:
+            solved[key] = modal_systems(setting.model, structure)
+        return solved[key]
+
+    def run(batch: Draws) -> Any:
+        properties = batch.properties
+        systems = [system_of(jax.tree.map(lambda leaf, i=i: leaf[i : i + 1], properties)) for i in range(batch.size)]
+        return read_sensors(setting, reduce, jax.tree.map(lambda *leaves: np.concatenate(leaves), *systems), batch)
+
+    return _in_batches(setting, draws, run, batch_size)
+
+
+@jax.jit(static_argnums=(0, 1))
+def read_sensors(setting: Setting, reduce: Reduce | None, systems: ModalSystem, draws: Draws) -> Any:
+    """The devices' share of `solve`, for one batch."""
+
+    def one(system: ModalSystem, draw: Draws) -> Any:
+        loads = loads_at(setting, draw, setting.load_times)
+        system = system.stiffened(draw.temperature)
+        system = system._replace(outputs=system.outputs * draw.gains)
+        if setting.conditions == "paper":
+            values = newmark_accelerations(system, loads, 1 / setting.rate)
+        else:
+            values = converged_accelerations(system, loads, setting.samples, setting.rate)
+            deviation = draw.noise * 1e-6 * GRAVITY * (setting.rate / 2) ** 0.5
+            values += deviation * ~setting.model.accelerometers.restrained * _normal(draw.noise_key, values.shape)
+        return values if reduce is None else reduce(values)
+
+    return jax.vmap(one)(systems, draws)
+
+
+def loads_at(setting: Setting, draw: Draws, time: Float[np.ndarray, " time"]) -> Float[Array, "time deck"]:
+    """One passage's downward loads (N)."""
+    lanes, instants = setting.model.lanes, jnp.asarray(time)
+    smooth = vehicle_loads(lanes, draw.lane, draw.axles, draw.offsets, draw.speed * (instants - draw.lead_in))
+    knots = _normal(draw.roughness_key, (int(time[-1] / ROUGHNESS_INTERVAL[0]) + 2, len(lanes.nodes)))
+    return smooth * roughness(draw.roughness * knots, draw.roughness_interval, instants)
+
+
+@jax.jit(static_argnums=0)
+def _sampled_loads(setting: Setting, draws: Draws) -> Float[Array, "batch time deck"]:
+    return jax.vmap(lambda draw: loads_at(setting, draw, np.arange(setting.samples) / setting.rate))(draws)
+
+
+def _normal(key: Keys, shape: tuple[int, ...]) -> Float[Array, "row column"]:
+    return 2**0.5 * jax.lax.erf_inv(2 * uniform(key, shape[0] * shape[1], jnp) - 1).reshape(shape)
+
+
+def _in_batches(setting: Setting, draws: Draws, run: Callable[[Draws], Any], size: int | None = None) -> Any:
+    """Run batches of one size, so that one compilation serves, on the local devices in turn."""
+    devices = jax.local_devices()
+    if size is None and devices[0].platform == "cpu":
+        size = 1  # a single passage stays in a core's cache
+    size = size or int(
+        np.clip(_ACCELERATOR_VALUES // (setting.samples * len(setting.model.dynamic)), 1, _ACCELERATOR_BATCH)
+    )
+    results = []
+    for start in range(0, draws.size, size):
+        with jax.enable_x64(False), jax.default_device(devices[next(_turns) % len(devices)]):
+            results.append(run(draws.take(np.minimum(np.arange(start, start + size), draws.size - 1))))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: draws.size], *results)

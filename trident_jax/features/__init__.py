@@ -1,0 +1,1 @@
+"""What a network sees of a record, and the caches that keep it."""
