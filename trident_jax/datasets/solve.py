@@ -1,6 +1,7 @@
 """Draws become records: modes on the host, then loads, motion and sensors in one vmapped function on the devices."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -133,14 +134,30 @@ def _normal(key: Keys, shape: tuple[int, ...]) -> Float[Array, "row column"]:
 
 def _in_batches(setting: Setting, draws: Draws, run: Callable[[Draws], Any], size: int | None = None) -> Any:
     """Run batches of one size, so that one compilation serves, on the local devices in turn."""
-    devices = jax.local_devices()
-    if size is None and devices[0].platform == "cpu":
-        size = 1  # a single passage stays in a core's cache
-    size = size or int(
-        np.clip(_ACCELERATOR_VALUES // (setting.samples * len(setting.model.dynamic)), 1, _ACCELERATOR_BATCH)
-    )
-    results = []
+    if not draws.size:
+        raise ValueError("there are no passages to solve")
+    devices, size = jax.local_devices(), size or default_batch_size(setting)
+    running: deque[tuple[int, Any]] = deque()
+    results = None
+
+    def collect(start: int, batch: Any) -> None:
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(batch), strict=True):
+            whole[start : start + size] = np.asarray(part)[: draws.size - start]
+
     for start in range(0, draws.size, size):
         with jax.enable_x64(False), jax.default_device(devices[next(_turns) % len(devices)]):
-            results.append(run(draws.take(np.minimum(np.arange(start, start + size), draws.size - 1))))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[: draws.size], *results)
+            batch = run(draws.take(np.minimum(np.arange(start, start + size), draws.size - 1)))
+        if results is None:
+            results = jax.tree.map(lambda part: np.empty((draws.size, *part.shape[1:]), part.dtype), batch)
+        running.append((start, batch))
+        if len(running) > len(devices):  # each device has a batch to work on while the host prepares the next
+            collect(*running.popleft())
+    for start, batch in running:
+        collect(start, batch)
+    return results
+
+
+def default_batch_size(setting: Setting) -> int:
+    if jax.default_backend() == "cpu":
+        return 1  # a single passage stays in a core's cache
+    return int(np.clip(_ACCELERATOR_VALUES // (setting.samples * len(setting.model.dynamic)), 1, _ACCELERATOR_BATCH))
