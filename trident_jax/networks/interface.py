@@ -84,8 +84,12 @@ class Design(Schema, ABC):
     def examples(self, dataset: Dataset, split: str) -> Examples:
         """The split's features, computed and cached on first use."""
 
+    def training_examples(self, dataset: Dataset, epoch: int) -> Examples:
+        """One epoch's examples, counted from 0. Any randomness in them must follow from the epoch and the row."""
+        return self.examples(dataset, "train")
+
     def calibration_examples(self, dataset: Dataset) -> Examples:
-        """The validation examples that `calibrate` is given."""
+        """The validation examples for the stored calibration. Each epoch's score calibrates on the plain split."""
         return self.examples(dataset, "validation")
 
     @abstractmethod

@@ -1,0 +1,41 @@
+"""Matrix products of rounded factors, in the forms that XLA's CPU back end runs fastest.
+
+It keeps a product in bfloat16 only if the result is float32, the left factor is summed along its rows, and neither
+factor comes straight from a transposition. Automatic differentiation breaks these rules, so gradients are written out.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+
+def contract(axes: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
+    """`einsum` of the factors rounded to `dtype`, summed in at least float32."""
+    wide = jnp.promote_types(dtype, jnp.float32)
+    precision = jax.lax.Precision.HIGHEST if wide == dtype else None
+    return jnp.einsum(axes, left.astype(dtype), right.astype(dtype), precision=precision, preferred_element_type=wide)
+
+
+def transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
+    """A transposition that is carried out, and not folded into the product that follows."""
+    return jax.lax.optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def product(left: Float[Array, "m k"], right: Float[Array, "k n"], dtype: DTypeLike) -> Float[Array, "m n"]:
+    return contract("mk,kn->mn", left, right, dtype)
+
+
+def _forward(left: Array, right: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:
+    return product(left, right, dtype), (left, right)
+
+
+def _backward(dtype: DTypeLike, factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    left, right = factors
+    return contract("mn,kn->mk", slope, right, dtype), contract("km,mn->kn", transposed(left), slope, dtype)
+
+
+product.defvjp(_forward, _backward)
