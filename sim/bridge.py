@@ -16,6 +16,8 @@ MAX_NODES = 1500
 MPH = 0.44704  # m/s
 SHORTEST_MEMBER = 1e-3  # m
 LONGEST_MEMBER = 1e3  # m
+_LARGEST_STEEL_AREA = 4.0  # m², more than any box girder has
+_LARGEST_GYRATION = 50.0  # m
 
 Direction = Literal["x", "y", "z", "rx", "ry", "rz"]
 Rotation = Literal["rx", "ry", "rz"]
@@ -26,7 +28,7 @@ Offset = Annotated[float, plausible(-10, 10, "in m")]
 
 
 class Material(Schema):
-    E: Annotated[float, plausible(1e8, 2e12, "in Pa (steel is 200e9)")]
+    E: Annotated[float, plausible(5e8, 2e12, "in Pa (steel is 200e9)")]
     nu: Annotated[float, plausible(0, 0.5, "as Poisson's ratio")] = 0.3
     density: Annotated[float, plausible(100, 1e5, "in kg/m³ (steel is 7850)", or_zero=True)]
 
@@ -169,12 +171,15 @@ class Bridge(Schema):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for name, section in self.sections.items():
-            require_known(section.material, self.materials, "material", f"sections.{name}")
+            self._check_section(f"sections.{name}", section)
         for name, member in self.members.items():
             self._check_member(f"members.{name}", member)
         for table in ("supports", "springs", "masses"):
             for node in getattr(self, table):
                 require_known(node, self.nodes, "node", table)
+        for node, springs in self.springs.items():
+            if both := [direction for direction in springs if direction in self.supports.get(node, ())]:
+                raise ValueError(f"springs.{node}: supports.{node} already holds {both[0]} rigidly; remove one of them")
         for name, lane in self.lanes.items():
             for line in lane.lines:
                 self._check_line(f"lanes.{name}", line)
@@ -188,6 +193,15 @@ class Bridge(Schema):
         if loose := [node for node in self.nodes if node not in joined]:
             raise ValueError(f"nodes.{loose[0]}: no member touches this node; connect it or remove it")
         return self
+
+    def _check_section(self, item: str, section: Section) -> None:
+        require_known(section.material, self.materials, "material", item)
+        material = self.materials[section.material]
+        if material.E > 1e11 and material.density and section.A > _LARGEST_STEEL_AREA:
+            raise ValueError(f"{item}.A: {section.A:g} is not plausible for steel; give it in m²")
+        for key in ("Iy", "Iz", "J"):
+            if (inertia := getattr(section, key) or 0) > section.A * _LARGEST_GYRATION**2:
+                raise ValueError(f"{item}.{key}: {inertia:g} is not plausible with A = {section.A:g}; give it in m⁴")
 
     def _check_member(self, item: str, member: Member) -> None:
         for node in member.nodes:

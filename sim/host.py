@@ -5,12 +5,8 @@ members' factors, so one sparse product assembles it, and the massless rotations
 condensing them costs little beside the eigensolve.
 """
 
-import os
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -18,12 +14,8 @@ import scipy.linalg
 from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from threadpoolctl import ThreadpoolController
 
 from sim.model import IDLE_FREQUENCY, Model
-
-_all_cores = threading.Lock()  # BLAS's thread count is one setting for the whole process
-_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -51,16 +43,16 @@ class ModeSolver:
     """All that the structures of one bridge share."""
 
     def __init__(self, model: Model) -> None:
-        self.nodes = model.dynamic // 6
         size, massless = len(model.dynamic), model.massless
         if len(massless):
             coupled = model.assemble(model.member_stiffness, model.node_stiffness)[size:, size:]
             massless = massless[reverse_cuthill_mckee(coupled, symmetric_mode=True)]
+        self._dofs, self._dynamic, self._massless = model.node_dofs.size, model.dynamic, massless
         self._direct = _Block.of(model, model.dynamic, model.dynamic)
         self._coupling = _Block.of(model, model.dynamic, massless)
         self._row_starts = np.searchsorted(self._coupling.rows, np.arange(size + 1))
         self._turning = _Block.of(model, massless, massless)
-        self._band_shape = 1 + np.max(self._turning.rows - self._turning.columns, initial=0), len(massless)
+        self._bands = 1 + np.max(self._turning.rows - self._turning.columns, initial=0)
 
         # M = S L Lᵀ S, where the diagonal S takes the nodes' factors and L has a unit diagonal or is the identity.
         mass = model.assemble(model.member_mass, model.node_mass)[:size, :size]
@@ -74,7 +66,7 @@ class ModeSolver:
         self, stiffness: Float[np.ndarray, " member"], mass: Float[np.ndarray, " node"], count: int | None = None
     ) -> tuple[Float[np.ndarray, " mode"], Float[np.ndarray, "dynamic mode"]]:
         """ω² and shapes of unit modal mass under these factors: all of them, or the lowest `count`."""
-        scale = (self._mass * mass[self.nodes]) ** -0.5
+        scale = (self._mass * mass[self._dynamic // 6]) ** -0.5
         matrix = self._condensed(np.append(stiffness, 1.0), scale)
         if self._unmix is not None:
             matrix = self._unmix @ matrix @ self._unmix.T
@@ -87,24 +79,46 @@ class ModeSolver:
         vectors *= scale[:, None]
         return values, vectors
 
+    def expand(
+        self, stiffness: Float[np.ndarray, " member"], shapes: Float[np.ndarray, "dynamic mode"]
+    ) -> Float[np.ndarray, "dof mode"]:
+        """The shapes at every degree of freedom, with the massless ones following."""
+        factors = np.append(stiffness, 1.0)
+        whole = np.zeros((self._dofs, shapes.shape[1]))
+        whole[self._dynamic] = shapes
+        if len(self._massless):
+            whole[self._massless] = self._turn(factors, -self._across(factors, np.ones(len(shapes))).T @ shapes)
+        return whole
+
     def _condensed(
         self, factors: Float[np.ndarray, " owner"], scale: Float[np.ndarray, " n"]
     ) -> Float[np.ndarray, "n n"]:
         """Kdd − Kdm Kmm⁻¹ Kmd, with rows and columns times `scale`."""
-        direct, coupling, turning = self._direct, self._coupling, self._turning
-        if len(coupling.rows):
-            band = np.zeros((2 * self._band_shape[0] - 1, self._band_shape[1]))  # the upper half wraps to the end
-            band[turning.rows - turning.columns, turning.columns] = turning.terms @ factors
-            values = coupling.terms @ factors * scale[coupling.rows]
-            across = sparse.csr_array((values, coupling.columns, self._row_starts), (len(scale), band.shape[1]))
-            follow = scipy.linalg.solveh_banded(
-                band[: self._band_shape[0]], -across.toarray().T, lower=True, overwrite_b=True, check_finite=False
-            )
-            matrix = across @ follow
+        if len(self._massless):
+            across = self._across(factors, scale)
+            matrix = across @ self._turn(factors, (-across).toarray().T)
         else:
             matrix = np.zeros((len(scale), len(scale)))
+        direct = self._direct
         matrix[direct.rows, direct.columns] += direct.terms @ factors * scale[direct.rows] * scale[direct.columns]
         return matrix
+
+    def _across(self, factors: Float[np.ndarray, " owner"], scale: Float[np.ndarray, " n"]) -> sparse.csr_array:
+        """Kdm, with its rows times `scale`."""
+        values = self._coupling.terms @ factors * scale[self._coupling.rows]
+        return sparse.csr_array((values, self._coupling.columns, self._row_starts), (len(scale), len(self._massless)))
+
+    def _turn(
+        self, factors: Float[np.ndarray, " owner"], moments: Float[np.ndarray, "massless case"]
+    ) -> Float[np.ndarray, "massless case"]:
+        """Kmm⁻¹ times `moments`, which it may overwrite."""
+        turning = self._turning
+        band = np.zeros((2 * self._bands - 1, len(moments)))  # the upper half wraps round to the last rows
+        band[turning.rows - turning.columns, turning.columns] = turning.terms @ factors
+        lower = band[: self._bands]
+        return scipy.linalg.cho_solve_banded(
+            (scipy.linalg.cholesky_banded(lower, lower=True), True), moments, overwrite_b=True, check_finite=False
+        )
 
 
 mode_solver = lru_cache(maxsize=4)(ModeSolver)
@@ -112,15 +126,7 @@ mode_solver = lru_cache(maxsize=4)(ModeSolver)
 
 def lowest_modes(model: Model, count: int) -> tuple[Float[np.ndarray, " mode"], Float[np.ndarray, "node 3 mode"]]:
     """The frequencies (Hz) of the bridge as designed, and its nodes' translations in each mode."""
-    values, vectors = mode_solver(model).solve(np.ones(len(model.members)), np.ones(len(model.nodes)), count)
-    shapes = np.zeros((model.node_dofs.size, len(values)))
-    shapes[model.dynamic] = vectors
+    solver, stiffness = mode_solver(model), np.ones(len(model.members))
+    values, shapes = solver.solve(stiffness, np.ones(len(model.nodes)), count)
     real = ~np.isclose(values, IDLE_FREQUENCY**2, rtol=1e-9)
-    return np.sqrt(values[real]) / (2 * np.pi), shapes[model.node_dofs[:, :3]][..., real]
-
-
-def for_each(work: Callable[[int], None], count: int) -> None:
-    """Run `work(0)` to `work(count - 1)`, one to a core: an eigensolve gains little from BLAS's own threads."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with _all_cores, _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores) as pool:
-        list(pool.map(work, range(count)))
+    return np.sqrt(values[real]) / (2 * np.pi), solver.expand(stiffness, shapes[:, real])[model.node_dofs[:, :3]]

@@ -49,6 +49,10 @@ class Model:
         return list(self.bridge.members)
 
     @property
+    def probes(self) -> tuple[Probes, Probes, Probes]:
+        return self.accelerometers, self.displacement_sensors, self.gauges
+
+    @property
     def free(self) -> Int[np.ndarray, " free"]:
         """The unknowns, in the order of the assembled matrices."""
         return np.concatenate([self.dynamic, self.massless])

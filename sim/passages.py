@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, DTypeLike, Float
 
 from sim.assembly import Properties, rayleigh
-from sim.host import for_each, mode_solver
+from sim.host import mode_solver
 from sim.model import Model
 from sim.newmark import newmark
 
@@ -45,13 +45,11 @@ def modal_systems(model: Model, properties: Properties, dtype: DTypeLike = np.fl
     inputs = np.empty((len(ratio), len(deck), size), dtype)
     outputs = np.empty((len(ratio), size, len(sensors)), dtype)
 
-    def reduce(i: int) -> None:
+    for i in range(len(ratio)):
         eigenvalues[i], shapes = solver.solve(stiffness[i], mass[i])
         rows = np.zeros((size + 1, size), dtype)  # the last stands for every restrained direction
         rows[:size] = shapes
         inputs[i], outputs[i] = -rows.take(deck, axis=0, mode="clip"), rows.take(sensors, axis=0, mode="clip").T
-
-    for_each(reduce, len(ratio))
     alpha, beta = (np.asarray(constant, dtype) for constant in rayleigh(model, ratio))
     return ModalSystem(eigenvalues, alpha, beta, inputs, outputs)  # type: ignore[arg-type]
 

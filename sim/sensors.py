@@ -1,6 +1,7 @@
 """Sensors as linear readings of the bridge's degrees of freedom."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -22,7 +23,8 @@ class Probes:
         """Channels that a support holds still. They read zero, and are masked rather than dead."""
         return ~self.weights.any(axis=1)
 
-    def read(self, motion: Float[Array, "dof column"]) -> Float[Array, "channel column"]:
+    def read(self, motion: Float[Array, "dof column"] | Float[np.ndarray, "dof column"]) -> Any:
+        """A row for each channel, as the same kind of array as `motion`."""
         return (motion[self.dofs] * self.weights[:, :, None].astype(motion.dtype)).sum(axis=1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
+from matplotlib.markers import CARETUP
 from matplotlib.typing import ColorType
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
@@ -47,11 +48,13 @@ def draw_bridge(
             clip_on=False,
         )
     )
-    supports = {node: "black" for node in (*bridge.supports, *bridge.springs)}
-    for colours, marker in ((supports, "^"), (node_colours, "o")):
+    supports = dict.fromkeys((*bridge.supports, *bridge.springs) if displaced is None else (), "black")
+    for colours, marker, size in ((supports, CARETUP, 70), (node_colours, "o", 28)):
         if colours:
             points = np.array([place[node] for node in colours]).T
-            axes.scatter(*points, c=list(colours.values()), marker=marker, s=28, depthshade=False, clip_on=False)
+            axes.scatter(
+                *points, c=list(colours.values()), marker=marker, s=size, depthshade=False, clip_on=False, zorder=3
+            )
     for node in place if labels else ():
         axes.text(*place[node], f" {node}", fontsize=7, va="bottom", parse_math=False)
     axes.text2D(0.5, 1.0, title, transform=axes.transAxes, ha="center", va="top", parse_math=False)
