@@ -45,8 +45,12 @@ def converged_accelerations(
     # The loads fade out over the guard, since a sudden end would ring far into the record.
     past_end = np.clip((time * rate - samples) / (size - samples), 0, 1)
     weight = np.exp(-sigma * time) * np.cos(np.pi / 2 * past_end**2) ** 2 / OVERSAMPLING
-    spectrum = jnp.fft.rfft(loads.T * weight.astype(real))[:, : len(s)]
-    spectrum *= (s**2 * low_pass(s / (2j * np.pi), rate)).astype(spectrum.dtype)
+    # Transform second differences: a slow vehicle's weight is so much larger than the inertia forces that its
+    # rounding error would swamp them in float32.
+    bends = jnp.diff(jnp.pad(loads, ((2, 0), (0, 0))), n=2, axis=0)
+    spectrum = jnp.fft.rfft(bends.T * weight.astype(real))[:, : len(s)]
+    second_derivative = (s / np.expm1(-s * time[1])) ** 2
+    spectrum *= (second_derivative * low_pass(s / (2j * np.pi), rate)).astype(spectrum.dtype)
 
     force_re, force_im = system.inputs.T @ spectrum.real, system.inputs.T @ spectrum.imag
     damping = system.damping[:, None]
