@@ -13,21 +13,21 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from trident_jax.networks.products import product
+from trident_jax.networks.products import linear
 
 
 def convolve(
-    values: Float[Array, "x y z batch before"], kernel: Float[Array, "3 3 3 before after"], dtype: DTypeLike
+    values: Float[Array, "x y z batch before"], kernel: Float[Array, "after 3 3 3 before"], dtype: DTypeLike
 ) -> Float[Array, "x y z batch after"]:
     return _along(2, values, kernel, dtype)
 
 
 def _along(axis: int, values: Array, kernel: Array, dtype: DTypeLike) -> Array:
-    """Convolve over the grid's axes up to `axis`, which are the kernel's leading axes."""
+    """Convolve over the grid's axes up to `axis`, for which the kernel still has taps."""
     if axis < 0:
-        flat = product(values.reshape(-1, values.shape[-1]), kernel, dtype)
+        flat = linear(values.reshape(-1, values.shape[-1]), kernel, dtype)
         return flat.reshape(*values.shape[:-1], -1)
-    taps = jnp.unstack(kernel, axis=axis)
+    taps = jnp.unstack(kernel, axis=1 + axis)
     if values.shape[axis] == 1:
         return _along(axis - 1, values, taps[1], dtype)
     if values.shape[axis] == 2:
@@ -37,7 +37,7 @@ def _along(axis: int, values: Array, kernel: Array, dtype: DTypeLike) -> Array:
         from_first = _along(axis - 1, first, taps[0] - taps[1], dtype)
         return jnp.concatenate([shared + from_second, shared + from_first], axis)
     neighbours = jnp.concatenate([shift(values, 1, axis), values, shift(values, -1, axis)], axis=-1)
-    return _along(axis - 1, neighbours, kernel.reshape(*kernel.shape[:axis], -1, kernel.shape[-1]), dtype)
+    return _along(axis - 1, neighbours, kernel.reshape(*kernel.shape[: 1 + axis], -1), dtype)
 
 
 def shift(values: Array, by: int, axis: int) -> Array:

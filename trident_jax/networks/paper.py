@@ -42,7 +42,14 @@ class PaperDesign(Design):
     products: Literal["bfloat16", "float32"] = "bfloat16"
 
     def training_defaults(self) -> dict[str, float]:
-        return {"alpha": 0.7, "gamma": 2.0, "learning_rate": 1e-3, "l2": 1e-8, "decay": 0.5, "decay_steps": 400}
+        return {
+            "alpha": 0.75,
+            "gamma": 2.0,
+            "learning_rate": 1e-3,
+            "decay": 0.5,
+            "decay_steps": 460,
+            "warmup_steps": 20,
+        }
 
     def build(self, recipe: Recipe, rngs: nnx.Rngs) -> "Trident":
         return Trident(grid_of(recipe.model), self.mel.filters, self.hidden, self.widths, self.products, rngs)
@@ -85,7 +92,7 @@ class Block(nnx.Module):
     """Convolution, batch normalisation and ReLU. The normalisation would cancel a bias."""
 
     def __init__(self, before: int, after: int, taps: int, rngs: nnx.Rngs) -> None:
-        self.kernel = _uniform((3, 3, 3, before, after), taps * before, rngs)
+        self.kernel = _uniform((after, 3, 3, 3, before), taps * before, rngs)
         self.norm = BatchNorm(after)
 
     def __call__(
@@ -107,7 +114,7 @@ class Trident(Network):
         taps = math.prod(min(size, 3) for size in grid.shape)  # that meet data
         sizes = zip((_AXES * hidden, *widths), widths, strict=False)
         self.blocks = nnx.List(Block(before, after, taps, rngs) for before, after in sizes)
-        self.kernel = _uniform((3, 3, 3, widths[-1], 1), taps * widths[-1], rngs)
+        self.kernel = _uniform((1, 3, 3, 3, widths[-1]), taps * widths[-1], rngs)
         self.bias = nnx.Param(jnp.zeros(1, jnp.float32))
 
     def adapt(self, sample: Inputs) -> None:

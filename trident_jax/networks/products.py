@@ -25,17 +25,19 @@ def transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
-def product(left: Float[Array, "m k"], right: Float[Array, "k n"], dtype: DTypeLike) -> Float[Array, "m n"]:
-    return contract("mk,kn->mn", left, right, dtype)
+def linear(
+    values: Float[Array, "row before"], weights: Float[Array, "after before"], dtype: DTypeLike
+) -> Float[Array, "row after"]:
+    return contract("rb,ab->ra", values, weights, dtype)
 
 
-def _forward(left: Array, right: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:
-    return product(left, right, dtype), (left, right)
+def _forward(values: Array, weights: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:
+    return linear(values, weights, dtype), (values, weights)
 
 
 def _backward(dtype: DTypeLike, factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
-    left, right = factors
-    return contract("mn,kn->mk", slope, right, dtype), contract("km,mn->kn", transposed(left), slope, dtype)
+    values, weights = factors
+    return contract("ra,ab->rb", slope, weights, dtype), contract("ar,rb->ab", transposed(slope), values, dtype)
 
 
-product.defvjp(_forward, _backward)
+linear.defvjp(_forward, _backward)
