@@ -36,6 +36,10 @@ def use_hardware(gpu: bool = False, tpu: bool = False) -> None:
     platform = choose_platform(gpu, tpu)
     keep_compilations()
     _join_hosts()
+    require_platform(platform)
+
+
+def require_platform(platform: str) -> None:
     if platform == "cpu":
         return
     previous = jax.config.jax_platforms
@@ -89,11 +93,11 @@ def keep_compilations() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        if jax.config.jax_logging_level is None and os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        if jax.config.jax_logging_level == "NOTSET" and os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
             # XLA logs a page of false "machine feature" errors for each CPU program that it loads. Its real errors
             # come as exceptions. The second update restores Python's logging, and leaves the native log quiet.
             jax.config.update("jax_logging_level", "CRITICAL")
-            jax.config.update("jax_logging_level", None)
+            jax.config.update("jax_logging_level", "NOTSET")
 
 
 def cores() -> int:

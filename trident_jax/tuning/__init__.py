@@ -1,0 +1,1 @@
+"""Bayesian search over the training settings of either network, on Ray Tune."""

@@ -1,0 +1,72 @@
+"""One trial, in a Ray worker: train, log each epoch, and record the outcome."""
+
+import shutil
+from dataclasses import dataclass
+from typing import Any
+
+from ray import tune
+from tensorboardX import SummaryWriter
+from tensorboardX.summary import hparams
+
+from trident_jax.datasets.dataset import Dataset
+from trident_jax.hardware import keep_compilations, require_platform
+from trident_jax.networks.interface import Design
+from trident_jax.progress import say
+from trident_jax.training.run import Epoch
+from trident_jax.training.train import train
+from trident_jax.training.trainer import DivergedError
+from trident_jax.tuning.searcher import METRIC
+from trident_jax.tuning.study import Study, Trial
+
+_LOGGED = ("training_loss", "validation_loss", "validation_nagma")
+
+
+@dataclass(frozen=True)
+class Task:
+    """What all of a study's trials share."""
+
+    study: Study
+    dataset: Dataset
+    design: Design
+    fixed: dict[str, Any]  # the hyperparameters that are not searched
+    platform: str
+
+
+def run_trial(config: dict[str, Any], task: Task) -> None:
+    keep_compilations()
+    require_platform(task.platform)
+    trial = Trial(number=config["number"], point=config["point"])
+    say(str(trial))
+    for split in ("train", "validation"):  # now, so that the features count against no trial's time cap
+        task.design.examples(task.dataset, split)
+    with SummaryWriter(str(task.study.logs_of(trial))) as log:
+        trial = _train(task, trial, log)
+        for summary in hparams(trial.hyperparameters, {METRIC: trial.score}):
+            log.file_writer.add_summary(summary)
+        log.add_scalar(METRIC, trial.score)
+    task.study.record(trial)
+    say(str(trial))
+    tune.report({METRIC: trial.score, "message": str(trial), "ended": True})
+
+
+def _train(task: Task, trial: Trial, log: SummaryWriter) -> Trial:
+    def on_epoch(epoch: Epoch) -> None:
+        for name in _LOGGED:
+            if (value := getattr(epoch, name)) is not None:
+                log.add_scalar(name, value, epoch.epoch)
+        log.flush()
+        tune.report({METRIC: epoch.validation_nagma or 0.0, "message": f"Trial {trial.number}. {epoch}"})
+
+    folder = task.study.run_of(trial)
+    try:
+        run = train(task.dataset, folder, task.design, on_epoch=on_epoch, **task.fixed, **trial.hyperparameters)
+    except DivergedError:
+        shutil.rmtree(folder, ignore_errors=True)
+        return trial.model_copy(update={"outcome": "diverged"})
+    ended = {
+        "outcome": "diverged" if run.stopped_by == "divergence" else "finished",
+        "nagma": run.history[run.best_epoch - 1].validation_nagma,
+        "epochs": len(run.history),
+        "seconds": run.history[-1].seconds,
+    }
+    return trial.model_copy(update=ended)
