@@ -76,7 +76,7 @@ class OpenSeesBridge:
     def _integrate(self, steps: int, dt: float) -> None:
         ratio = self.bridge.damping.ratio if self.damping is None else float(self.damping)
         omega = 2 * np.pi * np.array(self.bridge.damping.frequencies)
-        ops.rayleigh(2 * ratio * omega.prod() / omega.sum(), 2 * ratio / omega.sum(), 0.0, 0.0)
+        ops.rayleigh(2 * ratio * omega.prod() / omega.sum(), 0.0, 2 * ratio / omega.sum(), 0.0)
         ops.constraints("Plain")
         ops.numberer("RCM")
         ops.system(self.system)

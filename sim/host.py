@@ -1,4 +1,4 @@
-"""The modes of many structures, on the host in float64, with SciPy's sparse and banded routines.
+"""The modes of many structures, on the host in float64, with sparse and banded matrices.
 
 This is the fast counterpart of `sim.modes`, which is dense so that JAX can differentiate it. Stiffness is linear in the
 members' factors, so one sparse product assembles it, and the massless rotations couple only to their neighbours, so
@@ -7,6 +7,7 @@ condensing them costs little beside the eigensolve.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from sim.model import IDLE_FREQUENCY, Model
+
+_SMALLEST_BLOCK = 28  # rows; below this, Python's overhead outweighs the arithmetic saved
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class ModeSolver:
         self._coupling = _Block.of(model, model.dynamic, massless)
         self._row_starts = np.searchsorted(self._coupling.rows, np.arange(size + 1))
         self._turning = _Block.of(model, massless, massless)
-        self._bands = 1 + np.max(self._turning.rows - self._turning.columns, initial=0)
+        self._bandwidth = int(np.max(self._turning.rows - self._turning.columns, initial=0))
 
         # M = S L Lᵀ S, where the diagonal S takes the nodes' factors and L has a unit diagonal or is the identity.
         mass = model.assemble(model.member_mass, model.node_mass)[:size, :size]
@@ -96,7 +99,8 @@ class ModeSolver:
         """Kdd − Kdm Kmm⁻¹ Kmd, with rows and columns times `scale`."""
         if len(self._massless):
             across = self._across(factors, scale)
-            matrix = across @ self._turn(factors, (-across).toarray().T)
+            matrix = across @ self._turn(factors, across.toarray(order="F").T)
+            matrix *= -1
         else:
             matrix = np.zeros((len(scale), len(scale)))
         direct = self._direct
@@ -111,14 +115,25 @@ class ModeSolver:
     def _turn(
         self, factors: Float[np.ndarray, " owner"], moments: Float[np.ndarray, "massless case"]
     ) -> Float[np.ndarray, "massless case"]:
-        """Kmm⁻¹ times `moments`, which it may overwrite."""
-        turning = self._turning
-        band = np.zeros((2 * self._bands - 1, len(moments)))  # the upper half wraps round to the last rows
-        band[turning.rows - turning.columns, turning.columns] = turning.terms @ factors
-        lower = band[: self._bands]
-        return scipy.linalg.cho_solve_banded(
-            (scipy.linalg.cholesky_banded(lower, lower=True), True), moments, overwrite_b=True, check_finite=False
-        )
+        """Kmm⁻¹ times `moments`, which it overwrites."""
+        matrix = np.zeros((len(moments), len(moments)))
+        matrix[self._turning.rows, self._turning.columns] = self._turning.terms @ factors
+        return _solve_banded(matrix, max(self._bandwidth, _SMALLEST_BLOCK), moments)
+
+
+def _solve_banded(
+    matrix: Float[np.ndarray, "n n"], width: int, right: Float[np.ndarray, "n case"]
+) -> Float[np.ndarray, "n case"]:
+    """Block-tridiagonal elimination of a positive definite matrix, in place. LAPACK's takes one case at a time."""
+    blocks = [slice(start, start + width) for start in range(0, len(matrix), width)]
+    for block, after in pairwise([*blocks, slice(0)]):
+        inverse = np.linalg.inv(matrix[block, block])
+        right[block], matrix[block, after] = inverse @ right[block], inverse @ matrix[block, after]
+        matrix[after, after] -= matrix[after, block] @ matrix[block, after]
+        right[after] -= matrix[after, block] @ right[block]
+    for after, block in pairwise(reversed(blocks)):
+        right[block] -= matrix[block, after] @ right[after]
+    return right
 
 
 mode_solver = lru_cache(maxsize=4)(ModeSolver)

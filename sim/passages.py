@@ -14,7 +14,9 @@ from jaxtyping import Array, ArrayLike, DTypeLike, Float
 from sim.assembly import Properties, rayleigh
 from sim.host import mode_solver
 from sim.model import Model
-from sim.newmark import newmark
+from sim.newmark import Predictors, advance
+
+_BLOCK = 256  # steps at a time, so that the modes' histories stay in a core's cache
 
 
 class ModalSystem(NamedTuple):
@@ -59,4 +61,12 @@ def newmark_accelerations(
     system: ModalSystem, loads: Float[Array, "time deck"], dt: float
 ) -> Float[Array, "time accelerometer"]:
     """Plain Newmark at the step `dt` (s) of the downward `loads` (N), in m/s²."""
-    return newmark(system.eigenvalues, system.damping, loads @ system.inputs, dt).acceleration @ system.outputs
+    count = -(-len(loads) // _BLOCK)
+    blocks = jnp.pad(loads, ((0, -len(loads) % count), (0, 0))).reshape(count, -1, loads.shape[1])
+
+    def integrate(start: Predictors, block: Float[Array, "step deck"]) -> tuple[Predictors, Array]:
+        end, motion = advance(system.eigenvalues, system.damping, start, block @ system.inputs, dt)
+        return end, motion.acceleration @ system.outputs
+
+    _, readings = jax.lax.scan(integrate, Predictors.at_rest(loads[0] @ system.inputs, dt), blocks)
+    return readings.reshape(-1, readings.shape[2])[: len(loads)]
