@@ -1,9 +1,9 @@
-"""A 3 x 3 x 3 convolution with zero padding, as matrix products that skip the padding where they can.
+"""A 3 x 3 x 3 convolution with zero padding, as one batch of matrix products that skips the padding where it can.
 
-A bridge's grid is long and thin. Along an axis of one cell only the middle tap meets data. Along an axis of two,
+A bridge's grid is long in x and thin in y and z. Across one cell only the middle tap meets data. Across two,
 
-    y₀ = w₁x₀ + w₂x₁ = w₁(x₀ + x₁) + (w₂ − w₁)x₁
-    y₁ = w₀x₀ + w₁x₁ = w₁(x₀ + x₁) + (w₀ − w₁)x₀
+    out₀ = w₁v₀ + w₂v₁ = w₁(v₀ + v₁) + (w₂ − w₁)v₁
+    out₁ = w₀v₀ + w₁v₁ = w₁(v₀ + v₁) + (w₀ − w₁)v₀
 
 takes three products in place of six (Karatsuba's trick), so a 2 x 2 cross-section takes 9 in place of 36.
 """
@@ -17,30 +17,46 @@ from trident_jax.networks.products import linear
 
 
 def convolve(
-    values: Float[Array, "x y z batch before"], kernel: Float[Array, "after 3 3 3 before"], dtype: DTypeLike
-) -> Float[Array, "x y z batch after"]:
-    return _along(2, values, kernel, dtype)
+    values: Float[Array, "y z x batch before"], kernel: Float[Array, "3 3 after 3*before"], dtype: DTypeLike
+) -> Float[Array, "y z x batch after"]:
+    """The kernel's axes are its taps in y and z, its outputs, and its taps in x by its inputs."""
+    ny, nz, nx, batch, before = values.shape
+    terms = _terms(_terms(values.reshape(ny, nz, nx * batch, before), axis=-3), axis=-4)  # y term and z term in front
+    taps = _taps(_taps(kernel, ny, axis=0), nz, axis=1)
+    rows = jnp.concatenate([shift(terms, batch, -2), terms, shift(terms, -batch, -2)], axis=-1)
+    taps = taps.reshape(-1, *taps.shape[2:])
+    products = linear(rows.reshape(len(taps), -1, rows.shape[-1]), taps, dtype).reshape(*terms.shape[:-1], -1)
+    return _combine(_combine(products, ny, axis=-4), nz, axis=-3).reshape(ny, nz, nx, batch, -1)
 
 
-def _along(axis: int, values: Array, kernel: Array, dtype: DTypeLike) -> Array:
-    """Convolve over the grid's axes up to `axis`, for which the kernel still has taps."""
-    if axis < 0:
-        flat = linear(values.reshape(-1, values.shape[-1]), kernel, dtype)
-        return flat.reshape(*values.shape[:-1], -1)
-    taps = jnp.unstack(kernel, axis=1 + axis)
+def _terms(values: Array, axis: int) -> Array:
+    """What each of an axis's products takes, stacked in front."""
     if values.shape[axis] == 1:
-        return _along(axis - 1, values, taps[1], dtype)
+        return values[None]
     if values.shape[axis] == 2:
         first, second = jnp.split(values, 2, axis)
-        shared = _along(axis - 1, first + second, taps[1], dtype)
-        from_second = _along(axis - 1, second, taps[2] - taps[1], dtype)
-        from_first = _along(axis - 1, first, taps[0] - taps[1], dtype)
+        return jnp.stack([first, first + second, second])
+    return jnp.stack([shift(values, 1, axis), values, shift(values, -1, axis)])
+
+
+def _taps(kernel: Array, cells: int, axis: int) -> Array:
+    """What each of those terms is multiplied by."""
+    behind, middle, ahead = jnp.split(kernel, 3, axis)
+    if cells == 1:
+        return middle
+    return jnp.concatenate([behind - middle, middle, ahead - middle], axis) if cells == 2 else kernel
+
+
+def _combine(products: Array, cells: int, axis: int) -> Array:
+    """The outputs along `axis`, from the products stacked in front."""
+    if cells == 2:
+        from_first, shared, from_second = jnp.unstack(products)
         return jnp.concatenate([shared + from_second, shared + from_first], axis)
-    neighbours = jnp.concatenate([shift(values, 1, axis), values, shift(values, -1, axis)], axis=-1)
-    return _along(axis - 1, neighbours, kernel.reshape(*kernel.shape[: 1 + axis], -1), dtype)
+    return products.sum(axis=0)
 
 
 def shift(values: Array, by: int, axis: int) -> Array:
     """`values` moved `by` places up `axis`, with zeros moving in."""
-    padding = [(by, -by, 0) if i == axis else (0, 0, 0) for i in range(values.ndim)]
+    padding = [(0, 0, 0)] * values.ndim
+    padding[axis] = (by, -by, 0)
     return jax.lax.pad(values, jnp.zeros((), values.dtype), padding)

@@ -36,9 +36,9 @@ class BatchNorm(nnx.Module):
 def _moments(
     values: Float[Array, "*cell batch width"], weight: Float[Array, " batch"]
 ) -> tuple[Float[Array, " width"], Float[Array, " width"]]:
-    weights = jnp.broadcast_to(weight, values.shape[:-1]).reshape(-1, 1)
+    weights = jnp.broadcast_to(weight, values.shape[:-1]).ravel().astype(values.dtype)
     rows = values.reshape(-1, values.shape[-1])
-    sums = weights.sum(), (weights * rows).sum(axis=0), (weights * rows**2).sum(axis=0)
-    count, total, squares = jax.lax.psum(sums, DEVICES)
+    with jax.default_matmul_precision("highest"):
+        count, total, squares = jax.lax.psum((weights.sum(), weights @ rows, weights @ rows**2), DEVICES)
     mean = total / count
     return mean, jnp.maximum(squares / count - mean**2, 0)

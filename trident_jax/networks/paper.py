@@ -19,7 +19,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.examples import mel_examples
 from trident_jax.features.grid import Grid, grid_of
 from trident_jax.features.mel import MelSettings, mel_features
-from trident_jax.networks.convlstm import last_hidden_state
+from trident_jax.networks.convlstm import Gates, last_hidden_state
 from trident_jax.networks.convolution import convolve
 from trident_jax.networks.focal import focal_loss
 from trident_jax.networks.interface import Design, Examples, Findings, Inputs, Labels, Network, Prediction
@@ -81,23 +81,23 @@ class Branch(nnx.Module):
 
     def __call__(
         self, frames: Float[Array, "frame filter x y z batch"], dtype: DTypeLike
-    ) -> Float[Array, "x y z batch hidden"]:
+    ) -> Float[Array, "y z x batch hidden"]:
         count, filters, nx, ny, nz, batch = frames.shape
-        parameters = self.kernel[...], self.bias[...].reshape(4, -1), self.peepholes[...]
-        hidden = last_hidden_state(frames.reshape(count, filters, -1, batch), *parameters, ny * nz, dtype)
-        return hidden.reshape(len(hidden), -1).T.reshape(nx, ny, nz, batch, -1)
+        gates = Gates(self.kernel[...], self.bias[...], self.peepholes[...])
+        hidden = last_hidden_state(gates, frames.reshape(count, filters, -1, batch), ny * nz, dtype)
+        return hidden.reshape(-1, nx, ny, nz, batch).transpose(2, 3, 1, 4, 0)
 
 
 class Block(nnx.Module):
     """Convolution, batch normalisation and ReLU. The normalisation would cancel a bias."""
 
     def __init__(self, before: int, after: int, taps: int, rngs: nnx.Rngs) -> None:
-        self.kernel = _uniform((after, 3, 3, 3, before), taps * before, rngs)
+        self.kernel = _uniform((3, 3, after, 3 * before), taps * before, rngs)
         self.norm = BatchNorm(after)
 
     def __call__(
-        self, values: Float[Array, "x y z batch before"], weight: Float[Array, " batch"] | None, dtype: DTypeLike
-    ) -> Float[Array, "x y z batch after"]:
+        self, values: Float[Array, "y z x batch before"], weight: Float[Array, " batch"] | None, dtype: DTypeLike
+    ) -> Float[Array, "y z x batch after"]:
         return jax.nn.relu(self.norm(convolve(values, self.kernel[...], dtype), weight))
 
 
@@ -114,7 +114,7 @@ class Trident(Network):
         taps = math.prod(min(size, 3) for size in grid.shape)  # that meet data
         sizes = zip((_AXES * hidden, *widths), widths, strict=False)
         self.blocks = nnx.List(Block(before, after, taps, rngs) for before, after in sizes)
-        self.kernel = _uniform((1, 3, 3, 3, widths[-1]), taps * widths[-1], rngs)
+        self.kernel = _uniform((3, 3, 1, 3 * widths[-1]), taps * widths[-1], rngs)
         self.bias = nnx.Param(jnp.zeros(1, jnp.float32))
 
     def adapt(self, sample: Inputs) -> None:
@@ -133,7 +133,7 @@ class Trident(Network):
         for block in self.blocks:
             values = block(values, weight, dtype)
         logits = convolve(values, self.kernel[...], dtype) + self.bias[...]
-        return Prediction(logits.reshape(-1, len(mel)).T[:, np.array(self.node_cells)])
+        return Prediction(logits[..., 0].transpose(3, 2, 0, 1).reshape(len(mel), -1)[:, np.array(self.node_cells)])
 
     def penalty(self, prediction: Prediction, labels: Labels, alpha: Array, gamma: Array) -> Float[Array, " batch"]:
         return focal_loss(prediction.node_logits, labels.nodes, alpha, gamma).mean(axis=1)

@@ -19,16 +19,16 @@ def contract(axes: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
     return jnp.einsum(axes, left.astype(dtype), right.astype(dtype), precision=precision, preferred_element_type=wide)
 
 
-def transposed(matrix: Float[Array, "m n"]) -> Float[Array, "n m"]:
+def transposed(matrix: Float[Array, "*group m n"]) -> Float[Array, "*group n m"]:
     """A transposition that is carried out, and not folded into the product that follows."""
-    return jax.lax.optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
+    return jax.lax.optimization_barrier(matrix.mT[None])[0]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
 def linear(
-    values: Float[Array, "row before"], weights: Float[Array, "after before"], dtype: DTypeLike
-) -> Float[Array, "row after"]:
-    return contract("rb,ab->ra", values, weights, dtype)
+    values: Float[Array, "*group row before"], weights: Float[Array, "*group after before"], dtype: DTypeLike
+) -> Float[Array, "*group row after"]:
+    return contract("...rb,...ab->...ra", values, weights, dtype)
 
 
 def _forward(values: Array, weights: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, Array]]:
@@ -37,7 +37,8 @@ def _forward(values: Array, weights: Array, dtype: DTypeLike) -> tuple[Array, tu
 
 def _backward(dtype: DTypeLike, factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     values, weights = factors
-    return contract("ra,ab->rb", slope, weights, dtype), contract("ar,rb->ab", transposed(slope), values, dtype)
+    d_values = contract("...ra,...ab->...rb", slope, weights, dtype)
+    return d_values, contract("...ar,...rb->...ab", transposed(slope), values, dtype)
 
 
 linear.defvjp(_forward, _backward)
