@@ -15,9 +15,9 @@ from trident_jax.cli.training import print_scores
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.fleet import SPLITS
 from trident_jax.datasets.simulate import simulate
-from trident_jax.hardware import use_hardware
+from trident_jax.hardware import on_first_host
 from trident_jax.storage import replacing
-from trident_jax.training.hosts import on_first_host
+from trident_jax.training.devices import use_devices
 from trident_jax.training.metrics import node_confusion, score
 from trident_jax.training.train import train
 
@@ -34,7 +34,7 @@ def main(
     tpu: Tpu = False,
     overwrite: Overwrite = False,
 ) -> None:
-    use_hardware(gpu=gpu, tpu=tpu)
+    use_devices(gpu=gpu, tpu=tpu)
     data = paper_dataset(dataset)
     run = train(data, out, "paper", overwrite=overwrite, epochs=epochs, minutes=minutes)
     results = {split: run.examine(run.design.examples(data, split), f"Evaluating {split}") for split in SPLITS}

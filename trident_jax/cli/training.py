@@ -48,9 +48,9 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network on a data set. Settings left out take the network's defaults. Repeat the command to resume."""
-    from trident_jax.hardware import use_hardware
+    from trident_jax.training.devices import use_devices
 
-    use_hardware(gpu=gpu, tpu=tpu)
+    use_devices(gpu=gpu, tpu=tpu)
 
     from trident_jax.progress import say
     from trident_jax.training.train import train
@@ -85,9 +85,9 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run on each split of a data set."""
-    from trident_jax.hardware import use_hardware
+    from trident_jax.training.devices import use_devices
 
-    use_hardware(gpu=gpu, tpu=tpu)
+    use_devices(gpu=gpu, tpu=tpu)
 
     from trident_jax.training.evaluation import SPLITS, evaluate
 

@@ -49,11 +49,16 @@ def _forward(gates: Gates, frames: Array, stride: int, dtype: DTypeLike) -> tupl
         hidden, cell = state
         sums = contract("gk,kn->gn", matrix, _neighbourhood(frame, hidden, stride), dtype)
         *_, o, new = _gates(sums, cell, gates.peepholes)
-        return (o * jnp.tanh(new), new), (frame, hidden, sums, cell)
+        return (o * jnp.tanh(new), new), (frame, _pack(hidden, dtype), _pack(sums, dtype), cell)
 
     zero = jnp.zeros((gates.peepholes.shape[1], *frames.shape[2:]), frames.dtype)
     (hidden, _), tape = jax.lax.scan(step, (zero, zero), frames)
     return hidden, (gates, tape)
+
+
+def _pack(values: Array, dtype: DTypeLike) -> Array:
+    """As integers, because XLA's CPU back end would widen a whole bfloat16 tape to write one frame of it."""
+    return values.astype(dtype).view(f"uint{8 * jnp.dtype(dtype).itemsize}")
 
 
 def _neighbourhood(frame: Array, hidden: Field, stride: int) -> Float[Array, "3*(1+filter+hidden) cell*batch"]:
@@ -97,6 +102,7 @@ def _backward(stride: int, dtype: DTypeLike, saved: Any, slope: Field) -> tuple[
     def step(carry: Any, taped: Any) -> tuple[Any, None]:
         (d_hidden, d_cell), d_matrix, d_peepholes = carry
         frame, hidden, sums, cell = taped
+        hidden, sums = (packed.view(dtype).astype(cell.dtype) for packed in (hidden, sums))
         d_sums, d_cell, more = _update_back(sums, cell, gates.peepholes, d_hidden, d_cell)
         behind, here, ahead = contract("kg,gn->kn", back, d_sums, dtype).reshape(3, *cell.shape)
         d_hidden = shift(behind, -stride, 1) + here + shift(ahead, stride, 1)

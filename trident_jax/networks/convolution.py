@@ -41,10 +41,11 @@ def _terms(values: Array, axis: int) -> Array:
 
 def _taps(kernel: Array, cells: int, axis: int) -> Array:
     """What each of those terms is multiplied by."""
-    behind, middle, ahead = jnp.split(kernel, 3, axis)
+    middle = jax.lax.index_in_dim(kernel, 1, axis)
     if cells == 1:
         return middle
-    return jnp.concatenate([behind - middle, middle, ahead - middle], axis) if cells == 2 else kernel
+    outer = jax.lax.broadcasted_iota(int, kernel.shape, axis) != 1
+    return kernel - jnp.where(outer, middle, 0) if cells == 2 else kernel
 
 
 def _combine(products: Array, cells: int, axis: int) -> Array:

@@ -30,7 +30,8 @@ class BatchNorm(nnx.Module):
             self.mean[...] = MOMENTUM * mean + (1 - MOMENTUM) * batch_mean
             self.variance[...] = MOMENTUM * variance + (1 - MOMENTUM) * batch_variance
             mean, variance = batch_mean, batch_variance
-        return (values - mean) * (self.scale[...] * jax.lax.rsqrt(variance + EPSILON)) + self.bias[...]
+        gain = self.scale[...] * jax.lax.rsqrt(variance + EPSILON)
+        return (values.reshape(-1, len(gain)) * gain + (self.bias[...] - mean * gain)).reshape(values.shape)
 
 
 def _moments(

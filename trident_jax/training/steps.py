@@ -94,9 +94,10 @@ def _step(structure: nnx.GraphDef, state: State, batch: Batch, coefficients: Coe
 
     parameters = state.weights.parameters
     (loss, others), gradients = jax.value_and_grad(share_of_loss, has_aux=True)(parameters)
-    loss, gradients = jax.lax.psum((loss, gradients), DEVICES)
     # Biases and the scales of normalisation, which have one axis, are not regularised.
-    gradients = jax.tree.map(lambda g, p: g + 2 * coefficients.l2 * p if p.ndim > 1 else g, gradients, parameters)
+    pull = 2 * coefficients.l2 / jax.lax.axis_size(DEVICES)
+    gradients = jax.tree.map(lambda g, p: g + pull * p if p.ndim > 1 else g, gradients, parameters)
+    loss, gradients = jax.lax.psum((loss, gradients), DEVICES)
     directions, optimiser = _ADAM.update(gradients, state.optimiser)
     parameters = jax.tree.map(lambda p, d: p - coefficients.rate * d, parameters, directions)
     return State(Weights(parameters, others), optimiser), loss

@@ -10,12 +10,12 @@ import jax
 
 from sim.errors import InputError
 from trident_jax.datasets.dataset import Dataset
+from trident_jax.hardware import on_first_host
 from trident_jax.networks.interface import Design
 from trident_jax.networks.registry import DEFAULT_MODEL, design_of
 from trident_jax.progress import say
 from trident_jax.storage import write_json
 from trident_jax.training.checkpoints import save_arrays
-from trident_jax.training.hosts import on_first_host
 from trident_jax.training.hyperparameters import Hyperparameters
 from trident_jax.training.run import RESULTS, RUN, WEIGHTS, Epoch, Results, Run
 from trident_jax.training.steps import Weights

@@ -16,12 +16,12 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 from sim.errors import InputError
 from sim.schema import Schema
 from trident_jax.datasets.dataset import Dataset
+from trident_jax.hardware import on_first_host
 from trident_jax.networks.interface import Design, Examples, Labels, Prediction
 from trident_jax.progress import progress, say
 from trident_jax.storage import read_json, write_json
 from trident_jax.training.batches import Batch, prefetched, read_stack, shuffled
 from trident_jax.training.checkpoints import restore_arrays, save_arrays
-from trident_jax.training.hosts import on_first_host
 from trident_jax.training.hyperparameters import Hyperparameters
 from trident_jax.training.metrics import score
 from trident_jax.training.run import Ending, Epoch, Results
@@ -38,7 +38,7 @@ from trident_jax.training.steps import (
 
 _POSITION = "position.json"
 _SCALING_SAMPLE = 512  # examples
-_STEPS_A_CALL = 8
+_STEPS_A_CALL = 16
 
 
 class DivergedError(InputError):
