@@ -1,14 +1,20 @@
 """Where the work runs: the choice of accelerator, the hosts of a cluster, and the CPU's cores."""
 
+import ctypes
 import os
+import pickle
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from platform import libc_ver
 from typing import TypeVar
 
 import jax
+import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
 from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
@@ -20,6 +26,7 @@ Result = TypeVar("Result")
 _BACKENDS = {"gpu": "cuda", "tpu": "tpu"}  # also the names of the install extras
 _CLUSTER = ("TRIDENT_COORDINATOR", "TRIDENT_HOSTS", "TRIDENT_HOST")
 _COMPILED_BYTES = 2**30
+_MALLOC = {-3: 32 << 20, -1: 512 << 20, -2: 64 << 20}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_TOP_PAD
 
 
 def choose_platform(gpu: bool = False, tpu: bool = False) -> str:
@@ -77,6 +84,24 @@ def _join_hosts() -> None:
     )
 
 
+def on_first_host(action: Callable[[], Result]) -> Result:
+    """Run `action` on the first host alone. Every host returns its result or raises its error, so none waits."""
+    if jax.process_count() == 1:
+        return action()
+    message = b""
+    if jax.process_index() == 0:
+        try:
+            message = pickle.dumps((action(), None))
+        except (InputError, OSError) as error:
+            message = pickle.dumps((None, error))
+    room = 1 << int(broadcast_one_to_all(np.int32(len(message)))).bit_length()  # few sizes, so few compilations
+    received = broadcast_one_to_all(np.frombuffer(message.ljust(room), np.uint8))
+    result, failure = pickle.loads(received.astype(np.uint8).tobytes())
+    if failure:
+        raise failure
+    return result
+
+
 def cache_folder(name: str) -> Path | None:
     """A private folder for what is only kept to save time, or None where none can be made."""
     with suppress(OSError, RuntimeError):
@@ -106,5 +131,14 @@ def cores() -> int:
 
 def on_every_core(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on a thread a core, with BLAS held to one thread so that they do not compete."""
+    _reuse_freed_memory()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
         yield from pool.map(function, items)
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """glibc hands large arrays back to the system, and faulting them in again takes a sixth of a big bridge's time."""
+    if libc_ver()[0] == "glibc":
+        for option, size in _MALLOC.items():
+            ctypes.CDLL(None).mallopt(option, size)

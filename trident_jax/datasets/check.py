@@ -16,12 +16,11 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import Setting, accelerations, loads_at
 
 TOLERANCE = 1e-3  # relative norm of the difference
-_CHECKED = 3
 
 
-def check_solver(recipe: Recipe) -> float:
-    """The worst relative error among the first, middle and last passages, without their sensor noise."""
-    count = max(_CHECKED, jax.local_device_count())
+def check_solver(recipe: Recipe, count: int = 3) -> float:
+    """The worst relative error among `count` evenly spaced passages, without their sensor noise."""
+    count = max(count, jax.local_device_count())
     draws = draw_passages(recipe, np.linspace(0, recipe.passages - 1, count).astype(int))
     draws = draws._replace(noise=np.zeros(count))
     errors = []

@@ -125,6 +125,6 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if (found := re.search(r"OS error (\d+)", str(error))) is None:
+        if (found := re.search(r"os_error_code='(\d+)'", str(error))) is None:
             raise
         raise OSError(int(found[1]), os.strerror(int(found[1])), str(folder)) from error

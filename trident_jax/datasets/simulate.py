@@ -1,11 +1,12 @@
 """Make a data set."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
+from jax.experimental.multihost_utils import process_allgather
 
 from sim.errors import InputError
 from trident_jax.datasets.check import check_solver
@@ -14,6 +15,7 @@ from trident_jax.datasets.recipe import PAPER_PASSAGES, Recipe, make_recipe
 from trident_jax.datasets.rows import DamagedRows
 from trident_jax.features.mel import MelSettings
 from trident_jax.features.mel_cache import mel_cache
+from trident_jax.hardware import on_first_host
 from trident_jax.progress import say
 from trident_jax.storage import MANIFEST, read_json
 
@@ -38,31 +40,24 @@ def simulate(
     recipe = make_recipe(bridge, conditions, passages, duration, seed, vehicles, rate)
     dataset = Dataset(Path(out), recipe)
     settings = recipe.model_dump(mode="json")
-    leading = jax.process_index() == 0
     with ExitStack() as held:
-        try:
-            unfinished = leading and held.enter_context(DATASET.create(out, settings, overwrite))
-        except (InputError, OSError):
-            with suppress(InputError):  # this host knows the cause
-                _agree(False, out)
-            raise
-        _agree(True, out)  # host 0 has made the folder
-        _agree((Path(out) / MANIFEST).exists() and read_json(Path(out) / MANIFEST)["settings"] == settings, out)
-        if leading:
-            say(_describe(recipe))
+        unfinished = on_first_host(lambda: held.enter_context(DATASET.create(out, settings, overwrite)))
+        _require_shared(dataset.folder / MANIFEST, settings)
+        say(_describe(recipe))
         say(f"Checked against float64 on the host: within {check_solver(recipe):.1e}.")
-        if leading and (unfinished or not _table_is_whole(dataset)):
+        if jax.process_index() == 0 and (unfinished or not _table_is_whole(dataset)):
             dataset.write_table()
         if conditions == "paper" if mel is None else mel:
             mel_cache(dataset, MelSettings())
-    _agree(True, out)  # the folder is marked finished
+        on_first_host(held.close)  # no host returns before the folder is marked finished
     return dataset
 
 
-def _agree(ready: bool, out: str | Path) -> None:
-    """Wait for every host, and stop them all unless all are ready."""
-    if jax.process_count() > 1 and not multihost_utils.process_allgather(np.array(ready)).all():
-        raise InputError(f"{out}: not every host can use this folder. Give them one shared folder and equal options.")
+def _require_shared(manifest: Path, settings: dict[str, Any]) -> None:
+    if jax.process_count() > 1:
+        agrees = manifest.exists() and read_json(manifest)["settings"] == settings
+        if not process_allgather(np.array(agrees)).all():
+            raise InputError(f"{manifest.parent}: give every host this same shared folder, and the same options.")
 
 
 def _table_is_whole(dataset: Dataset) -> bool:

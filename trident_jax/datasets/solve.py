@@ -1,8 +1,8 @@
 """Draws become records: modes on the host, then loads, motion and sensors in one vmapped function on the devices."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -81,19 +81,26 @@ def solve(recipe: Recipe, draws: Draws, reduce: Reduce | None = None, batch_size
     """
     setting = Setting.of(recipe)
     solved: dict[bytes, ModalSystem] = {}
-
-    def system_of(structure: Properties) -> ModalSystem:
-        key = b"".join(np.asarray(leaf).tobytes() for leaf in structure)
-        if key not in solved:
-            solved[key] = modal_systems(setting.model, structure)
-        return solved[key]
+    uses = Counter(key for key, _ in _structures(draws))
 
     def run(batch: Draws) -> Any:
-        properties = batch.properties
-        systems = [system_of(jax.tree.map(lambda leaf, i=i: leaf[i : i + 1], properties)) for i in range(batch.size)]
+        for key in [key for key in solved if uses[key] <= 0]:  # a large bridge's modes take megabytes
+            del solved[key]
+        systems = []
+        for key, structure in _structures(batch):
+            if key not in solved:
+                solved[key] = modal_systems(setting.model, structure)
+            uses[key] -= 1
+            systems.append(solved[key])
         return read_sensors(setting, reduce, jax.tree.map(lambda *leaves: np.concatenate(leaves), *systems), batch)
 
     return _in_batches(setting, draws, run, batch_size)
+
+
+def _structures(draws: Draws) -> Iterator[tuple[bytes, Properties]]:
+    """Each passage's properties as a batch of one, with a key that equal ones share."""
+    for leaves in zip(*(np.asarray(leaf)[:, None] for leaf in draws.properties), strict=True):
+        yield b"".join(leaf.tobytes() for leaf in leaves), Properties(*leaves)
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -12,6 +12,7 @@ from sim.model import Model
 
 _SAME = 1e-3  # m: coordinates this close are on one grid line
 _ROOM = 1.5  # the most cells for each node
+_ORDERS = ((1, 0, 2), (0, 1, 2))  # across the deck first suits a skew, and along it first a curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ def lay_grid(points: Float[np.ndarray, "node 3"], ends: Int[np.ndarray, "member 
     own = _trimmed(lines)
     if math.prod(own.shape) <= _ROOM * len(points) and len(set(own.flat)) == len(points):
         return own
-    fitted = (_deal(lines, shape) for shape in _shapes(len(points), own.shape))
+    fitted = (_deal(lines, shape, order) for shape in _shapes(len(points), own.shape) for order in _ORDERS)
     return min(fitted, key=lambda grid: _stretch(grid, ends))
 
 
@@ -56,15 +57,18 @@ def _shapes(nodes: int, lines: tuple[int, ...]) -> list[tuple[int, int, int]]:
     return [(math.ceil(nodes / (ny * nz)), ny, nz) for ny, nz in sections if ny * nz <= nodes]
 
 
-def _deal(lines: Int[np.ndarray, "node 3"], shape: tuple[int, int, int]) -> Grid:
-    """Cut the nodes into equal sheets across the deck, each sheet into stations, and each station into levels."""
+def _deal(lines: Int[np.ndarray, "node 3"], shape: tuple[int, int, int], order: tuple[int, ...]) -> Grid:
+    """Cut the nodes into equal slabs along the first axis of `order`, each slab along the second, and so on."""
     cells = np.zeros_like(lines)
-    x, y, z = lines.T
-    for j, sheet in enumerate(np.array_split(np.lexsort((z, x, y)), shape[1])):
-        sheet = sheet[np.lexsort((y[sheet], z[sheet], x[sheet]))]
-        for i, station in enumerate(np.array_split(sheet, shape[0])):
-            for k, node in enumerate(station[np.argsort(z[station], kind="stable")]):
-                cells[node] = i, j, k
+    groups = [np.arange(len(lines))]
+    for axis in order:
+        parts = []
+        for group in groups:
+            ranked = group[np.lexsort((*lines[group].T[::-1], lines[group, axis]))]
+            for place, part in enumerate(np.array_split(ranked, shape[axis])):
+                cells[part, axis] = place
+                parts.append(part)
+        groups = [part for part in parts if len(part) > 1]
     return _trimmed(cells)
 
 

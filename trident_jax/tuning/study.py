@@ -28,14 +28,18 @@ class Trial(Schema):
         return decode(self.point)
 
     @property
+    def options(self) -> str:
+        """The hyperparameters as `trident train` takes them."""
+        return " ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in self.hyperparameters.items())
+
+    @property
     def score(self) -> float:
         """What the search maximises. A trial without a network scores as constant predictions do."""
         return self.nagma or 0.0
 
     def __str__(self) -> str:
         nagma = "" if self.nagma is None else f", validation NAGMA {self.nagma:.2f}"
-        chosen = " ".join(f"--{name.replace('_', '-')} {value:g}" for name, value in self.hyperparameters.items())
-        return f"Trial {self.number} {self.outcome}{nagma}: {chosen}"
+        return f"Trial {self.number} {self.outcome}{nagma}: {self.options}"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def run_trial(config: dict[str, Any], task: Task) -> None:
     keep_compilations()
     require_platform(task.platform)
     trial = Trial(number=config["number"], point=config["point"])
-    say(str(trial))
+    say(f"Trial {trial.number} starts: {trial.options}")
     for split in ("train", "validation"):  # now, so that the features count against no trial's time cap
         task.design.examples(task.dataset, split)
     with SummaryWriter(str(task.study.logs_of(trial))) as log:
