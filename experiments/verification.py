@@ -5,6 +5,7 @@ Every error is the norm of the difference over all channels and times, relative 
 
 import time
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -64,15 +65,24 @@ def errors_against_opensees(model: Model) -> dict[str, float]:
     return errors | {"differentiable": _error(differentiable.accelerations, theirs)}
 
 
-def convergence_order(model: Model, samples: int = 600) -> float:
-    """The fitted slope of Newmark's error against the converged solver, at 1/2, 1/4 and 1/8 of a record's step."""
-    passage, substeps = passage_on(model), (2, 4, 8)
+def refinement(model: Model, samples: int = 600) -> dict[str, Any]:
+    """Newmark's low-passed records as the step halves: their order of convergence, and errors against the limit.
+
+    The order is fitted to the changes from one step to the next, so that it owes nothing to the converged solver.
+    """
+    passage, substeps = passage_on(model), (1, 2, 4, 8, 16)
     with jax.enable_x64(True):
         system = _system(model, passage, np.float64)
         limit = _converged(system, _loads(model, passage, load_times(samples, RATE)), samples, RATE)
-        steps = [_newmark(system, _loads(model, passage, _fine(samples, n)), 1 / RATE / n) for n in substeps]
-    errors = [_error(_logged(fine, samples, n), limit) for fine, n in zip(steps, substeps, strict=True)]
-    return float(-np.polyfit(np.log(substeps), np.log(errors), 1)[0])
+        records = [
+            _logged(_newmark(system, _loads(model, passage, _fine(samples, n)), 1 / RATE / n), samples, n)
+            for n in substeps
+        ]
+    changes = [_error(coarse, fine) for coarse, fine in pairwise(records[1:])]
+    return {
+        "order": float(-np.polyfit(np.log(substeps[2:]), np.log(changes), 1)[0]),
+        "against_converged": {n: _error(record, limit) for n, record in zip(substeps, records, strict=True)},
+    }
 
 
 def converged_error(model: Model, substeps: int, samples: int = 600) -> float:
@@ -140,7 +150,7 @@ def main() -> None:
         model = open_model(path)
         figures[path.stem] = {
             "against_opensees": errors_against_opensees(model),
-            "order": convergence_order(model),
+            "refinement": refinement(model),
             "converged_against_opensees_at_32_substeps": converged_error(model, 32),
             "float32_at_2_m_per_s": float32_errors(model, 2.0),
         }

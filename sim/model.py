@@ -124,9 +124,9 @@ def build_model(bridge: Bridge, source: object = None) -> Model:
     if (light := np.argwhere((free & ~has_mass)[:, :3])).size:
         node = list(index)[light[0, 0]]
         raise InputError(f"{source}: node {node} can move but has no mass; give it some in [masses], or a density")
-    if (light := np.flatnonzero(_lacks_inertia(mass_at + node_mass, free & has_mass))).size:
+    if (skew := np.flatnonzero(_lacks_inertia(mass_at + node_mass, free & has_mass))).size:
         raise InputError(
-            f"{source}: node {list(index)[light[0]]} can turn about a skew axis that has no inertia. "
+            f"{source}: node {list(index)[skew[0]]} can turn about a skew axis that has no inertia. "
             'Give all its members a density, remove a release there, or use mass = "lumped".'
         )
     if not (free & has_mass).any():

@@ -7,7 +7,7 @@ multiplications a mode.
 from typing import NamedTuple, Self
 
 import jax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 
 class Motion(NamedTuple):
@@ -21,7 +21,7 @@ class Predictors(NamedTuple):
     velocity: Float[Array, " mode"]
 
     @classmethod
-    def at_rest(cls, force: Float[Array, " mode"], dt: Float[ArrayLike, ""]) -> Self:
+    def at_rest(cls, force: Float[Array, " mode"], dt: float) -> Self:
         """A `force` present at t = 0 gives the initial acceleration."""
         return cls(-dt * dt / 4 * force, -dt / 2 * force)
 
@@ -31,7 +31,7 @@ def advance(
     damping: Float[Array, " mode"],
     start: Predictors,
     forces: Float[Array, "time mode"],
-    dt: Float[ArrayLike, ""],
+    dt: float,
 ) -> tuple[Predictors, Motion]:
     """One step for each row of `forces`: the predictors that continue them, and the motion."""
     half, quarter = dt / 2, dt * dt / 4
@@ -50,7 +50,7 @@ def newmark(
     eigenvalues: Float[Array, " mode"],
     damping: Float[Array, " mode"],
     forces: Float[Array, "time mode"],
-    dt: Float[ArrayLike, ""],
+    dt: float,
 ) -> Motion:
     """The motion from rest. Row n is at t = n·dt."""
     return advance(eigenvalues, damping, Predictors.at_rest(forces[0], dt), forces, dt)[1]

@@ -21,7 +21,7 @@ class Probes:
     @property
     def restrained(self) -> Bool[np.ndarray, " channel"]:
         """Channels that a support holds still. They read zero, and are masked rather than dead."""
-        return ~self.weights.any(axis=1)
+        return np.count_nonzero(self.weights, axis=1) == 0
 
     def read(self, motion: Float[Array, "dof column"] | Float[np.ndarray, "dof column"]) -> Any:
         """A row for each channel, as the same kind of array as `motion`."""

@@ -186,3 +186,10 @@ def test_a_written_bridge_still_finds_its_vehicle_table(models, tmp_path):
     write_bridge(bridge, tmp_path / "new" / "pony.toml", origin=tmp_path / "old" / "pony.toml")
     table = tmp_path / "new" / Bridge.read(tmp_path / "new" / "pony.toml").traffic.vehicles
     assert table.resolve() == tmp_path.resolve() / "old" / "lorries.csv"
+
+
+def test_a_skew_rotation_with_stiffness_but_no_inertia_is_refused(make_model):
+    nodes, supports = {"A": (0, 0, 0), "B": (3, 4, 0)}, {"A": ("x", "y", "z", "rx", "ry", "rz")}
+    loose = {"A-B": {"releases": {"end": ("rx",)}}}
+    with pytest.raises(InputError, match="node B can turn about a skew axis"):
+        make_model(nodes, ["AB"], mass="consistent", member=loose, supports=supports, springs={"B": {"rx": 1e6}})

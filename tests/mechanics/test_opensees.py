@@ -7,9 +7,9 @@ import pytest
 from experiments.opensees import OpenSeesBridge, moving_loads
 from experiments.verification import (
     converged_error,
-    convergence_order,
     errors_against_opensees,
     float32_errors,
+    refinement,
 )
 from sim.assembly import Properties
 from sim.bridge import Bridge, Vehicle
@@ -35,12 +35,16 @@ def test_frequencies_agree_with_opensees(models, name):
     )
 
 
-def test_newmark_converges_at_second_order(models):
-    assert convergence_order(models["reference"]) == pytest.approx(2, abs=0.1)
+@pytest.mark.parametrize("name", ["reference", "frame"])
+def test_newmark_converges_at_second_order_to_the_converged_solver(models, name):
+    figures = refinement(models[name])
+    errors = figures["against_converged"]
+    assert figures["order"] == pytest.approx(2, abs=0.1)
+    assert errors[1] > errors[2] > errors[4] > errors[8] and errors[16] < 3e-3
 
 
 def test_the_converged_solver_matches_opensees_at_a_fine_step(models):
-    assert converged_error(models["pony"], substeps=16) < 2e-3  # Newmark's own error is 7% at 1 ms
+    assert converged_error(models["pony"], substeps=16) < 2e-3
 
 
 @pytest.mark.parametrize(

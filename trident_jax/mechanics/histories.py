@@ -68,6 +68,7 @@ def _integrate(model: Model, passage: Passage) -> Float[np.ndarray, "channel tim
     alpha, beta = rayleigh(model, properties.damping)
     accelerometers, displacement_sensors, gauges = (probes.read(shapes) for probes in model.probes)
     matrices = -shapes[model.lanes.dofs], accelerometers, np.concatenate([displacement_sensors, _MICRO * gauges])
+    eigenvalues, damping = jax.device_put((eigenvalues, alpha + beta * eigenvalues))
     offsets = np.cumsum([0.0, *passage.spacings])
 
     @jax.jit
@@ -77,7 +78,7 @@ def _integrate(model: Model, passage: Passage) -> Float[np.ndarray, "channel tim
         loads = vehicle_loads(
             model.lanes, passage.lane_on(model), np.array(passage.axles), offsets, passage.speed * time
         )
-        state, motion = advance(eigenvalues, alpha + beta * eigenvalues, state, loads @ inputs, passage.dt)
+        state, motion = advance(eigenvalues, damping, state, loads @ inputs, passage.dt)
         return state, jnp.concatenate([moving @ motion.acceleration.T, deforming @ motion.displacement.T])
 
     values = np.empty((sum(len(probes.names) for probes in model.probes), passage.rows))
