@@ -1,0 +1,138 @@
+"""A calibrated site, and its folder: JSON, NumPy arrays and a Parquet table. Nothing in it is code."""
+
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sim.errors import InputError
+from trident_jax.storage import Format, read_json, replacing, write_json
+from trident_jax.tables import DateOrder, write_table
+from trident_jax.traffic.inputs.screening import Limits
+from trident_jax.traffic.inputs.waveforms import Layout
+from trident_jax.traffic.twostep.framework import Framework
+from trident_jax.traffic.twostep.tree import Node
+from trident_jax.traffic.units import Units
+from trident_jax.traffic.weighing.inversion import Inversion
+from trident_jax.traffic.weighing.lines import Lines
+from trident_jax.traffic.weighing.scale import Accuracy, Scale
+
+SITE = Format("site", 1, "trident traffic calibrate")
+SET_ASIDE = "set-aside.csv"
+_LEDGER = "trucks.parquet"
+_CLUSTER_ARRAYS = ("centres", "means", "radii")
+
+
+@dataclass(frozen=True)
+class Site:
+    """`Site.open(folder)` opens one."""
+
+    folder: Path
+    simulated: bool
+    units: Units
+    columns: dict[str, str]  # the vendor's names, which later files are taken to share
+    dates: DateOrder | None
+    limits: Limits
+    layout: Layout
+    envelope: dict[str, list[float]]  # the least and greatest of each feature among the trucks calibrated
+    peak_gain: float  # measured peaks over the influence lines', which hold no vibration
+    high_peak: float  # exceeded by 1% of the trucks calibrated
+    scale: Scale
+    framework: Framework | None  # None if there were too few trucks, and the site only weighs
+
+    @classmethod
+    def open(cls, site: "str | Path | Site") -> "Site":
+        if isinstance(site, Site):
+            return site
+        folder = Path(site)
+        SITE.open(folder)
+        stored = read_json(folder / "site.json")
+        try:
+            with (folder / "arrays.npz").open("rb") as file, np.load(file) as archive:
+                arrays = dict(archive)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            raise _damaged(folder / "arrays.npz") from None
+        try:
+            return cls._restored(folder, stored, arrays)
+        except (KeyError, TypeError):
+            raise _damaged(folder / "site.json") from None
+
+    def ledger(self) -> pd.DataFrame:
+        """Every truck and record that the site has been given, with its `cluster` or the `reason` it has none."""
+        try:
+            return pd.read_parquet(self.folder / _LEDGER)
+        except (OSError, pa.ArrowException):
+            raise _damaged(self.folder / _LEDGER) from None
+
+    def save(self) -> None:
+        stored = {name: getattr(self, name) for name in _PLAIN} | {
+            "units": self.units,
+            "limits": asdict(self.limits),
+            "layout": asdict(self.layout),
+            "accuracy": asdict(self.scale.accuracy),
+            "lanes": [
+                {"lane": lane, "step": fit.lines.step, "speeds": fit.speeds, "reach": fit.reach}
+                for lane, fit in self.scale.lanes.items()
+            ],
+            "framework": None,
+        }
+        arrays: dict[str, Any] = {}
+        for index, fit in enumerate(self.scale.lanes.values()):
+            arrays |= {f"lines_{index}": fit.lines.values, f"whitener_{index}": fit.whitener}
+        if self.framework:
+            stored["framework"] = asdict(self.framework)
+            arrays |= {name: stored["framework"].pop(name) for name in _CLUSTER_ARRAYS}
+        write_json(self.folder / "site.json", stored)
+        with replacing(self.folder / "arrays.npz") as scratch:
+            np.savez_compressed(scratch, **arrays)
+
+    def save_ledger(self, ledger: pd.DataFrame) -> None:
+        with replacing(self.folder / _LEDGER) as scratch:
+            ledger.drop(columns="record", errors="ignore").to_parquet(scratch, index=False)
+        write_table(self.folder / SET_ASIDE, dict(set_aside(ledger).items()))
+
+    @classmethod
+    def _restored(cls, folder: Path, stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        layout = Layout(**_tuples(stored["layout"]))
+        lanes = {
+            lane["lane"]: Inversion(
+                Lines(arrays[f"lines_{index}"], lane["step"]),
+                arrays[f"whitener_{index}"],
+                layout.samples / layout.rate,
+                (lane["speeds"][0], lane["speeds"][1]),
+                lane["reach"],
+            )
+            for index, lane in enumerate(stored["lanes"])
+        }
+        if framework := stored["framework"]:
+            parts = {name: arrays[name] for name in _CLUSTER_ARRAYS} | {"tree": Node.from_dict(framework["tree"])}
+            framework = Framework(**framework | parts)
+        return cls(
+            folder=folder,
+            units=Units(*stored["units"]),
+            limits=Limits(**_tuples(stored["limits"])),
+            layout=layout,
+            scale=Scale(lanes, layout.rate, Accuracy(**stored["accuracy"])),
+            framework=framework,
+            **{name: stored[name] for name in _PLAIN},
+        )
+
+
+_PLAIN = ("simulated", "columns", "dates", "envelope", "peak_gain", "high_peak")
+
+
+def set_aside(ledger: pd.DataFrame) -> pd.DataFrame:
+    rows = ledger[ledger["reason"] != ""].reindex(columns=["id", "line", "reason"])
+    return rows.assign(line=[None if pd.isna(line) else str(int(line)) for line in rows["line"]])
+
+
+def _tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path}: missing, damaged or cut short. Restore it from a copy, or calibrate the site again.")

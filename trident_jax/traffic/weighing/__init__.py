@@ -1,0 +1,1 @@
+"""Influence lines, and the weighing of trucks from strain alone."""
