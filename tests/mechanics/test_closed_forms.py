@@ -147,7 +147,7 @@ def test_free_decay_shows_the_rayleigh_ratio(make_model, kind, hz, ratio):
 
 
 def test_a_moving_force_matches_the_beams_series_solution(beam, relative_error):
-    """Undamped, from Frýba's Vibration of Solids and Structures under Moving Loads, chapter 1."""
+    """Undamped: each sine mode is an oscillator that the force drives harmonically."""
     undamped = {"ratio": 0, "frequencies": (5, 20)}
     model = beam(48, mass="consistent", damping=undamped, sensors={"accelerometers": [], "displacements": ["24.z"]})
     force, speed = 1e4, 15.0

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +195,13 @@ def test_a_skew_rotation_with_stiffness_but_no_inertia_is_refused(make_model):
     loose = {"A-B": {"releases": {"end": ("rx",)}}}
     with pytest.raises(InputError, match="node B can turn about a skew axis"):
         make_model(nodes, ["AB"], mass="consistent", member=loose, supports=supports, springs={"B": {"rx": 1e6}})
+
+
+def test_the_files_in_the_docs_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "bridges.md").read_text(encoding="utf-8")
+    files = [tmp_path / "bridge.toml", tmp_path / "passage.toml"]
+    for file, text in zip(files, re.findall(r"```toml\n(.*?)```", page, re.DOTALL), strict=True):
+        file.write_text(text, encoding="utf-8")
+    record = respond(*files)
+    assert list(record) == ["time", "B.x", "B.y", "B.z", "K.z", "B.uz", "soffit"]
+    assert record["B.uz"].min() < -1e-3 and record["soffit"].max() > 100
