@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from trident_jax.networks import paper
 
 
 class ConvLSTM3D(nn.Module):
@@ -39,6 +42,27 @@ class Trident(nn.Module):
         axes = mel.permute(4, 5, 0, 6, 1, 2, 3)
         states = [branch(frames) for branch, frames in zip(self.branches, axes, strict=True)]
         return self.head(torch.cat(states, dim=1)).flatten(1)
+
+
+@torch.no_grad()
+def copy_of(network: paper.Trident) -> Trident:
+    """The same function as a newly built network, whose scaling and batch norms are still the identity."""
+    *grid, _, _, filters = network.offset.shape
+    widths = tuple(block.kernel.shape[2] for block in network.blocks)
+    copy = Trident(tuple(grid), filters, network.branches[0].peepholes.shape[1], widths)
+    pairs = []
+    for ours, theirs in zip(network.branches, copy.branches, strict=True):
+        assert isinstance(theirs, ConvLSTM3D)
+        pairs += [(theirs.gates.weight, ours.kernel[...].mT), (theirs.gates.bias, ours.bias[...])]
+        pairs += [(theirs.peepholes, ours.peepholes[...])]
+    convolutions = [layer for layer in copy.head if isinstance(layer, nn.Conv3d)]
+    for layer, convolution in zip([*network.blocks, network], convolutions, strict=True):
+        kernel = layer.kernel[...].reshape(3, 3, convolution.out_channels, 3, -1)
+        pairs.append((convolution.weight, kernel.transpose(2, 4, 3, 0, 1)))
+    for parameter, values in [*pairs, (convolutions[-1].bias, network.bias[...])]:
+        assert parameter is not None
+        parameter.copy_(torch.tensor(np.asarray(values)).reshape(parameter.shape))
+    return copy
 
 
 def training_step(network: nn.Module, bfloat16: bool) -> Callable[[Tensor, Tensor], float]:

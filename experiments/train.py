@@ -8,6 +8,7 @@ import numpy as np
 import typer
 from jaxtyping import Int
 
+from experiments.command import run_experiment
 from experiments.results import FIGURES, save_figures
 from sim.errors import InputError
 from trident_jax.cli.options import Gpu, Overwrite, Tpu
@@ -21,10 +22,7 @@ from trident_jax.training.devices import use_devices
 from trident_jax.training.metrics import node_confusion, score
 from trident_jax.training.train import train
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-
-@app.command(help=__doc__)
 def main(
     dataset: Annotated[Path, typer.Option(help="Simulated here if it is missing.")] = Path("out/paper-data"),
     out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("out/paper-run"),
@@ -34,6 +32,7 @@ def main(
     tpu: Tpu = False,
     overwrite: Overwrite = False,
 ) -> None:
+    """Train the paper's network under the paper's conditions, and write its Table 5 and confusion plots."""
     use_devices(gpu=gpu, tpu=tpu)
     data = paper_dataset(dataset)
     run = train(data, out, "paper", overwrite=overwrite, epochs=epochs, minutes=minutes)
@@ -85,4 +84,4 @@ def plot_confusion(confusion: dict[str, Int[np.ndarray, "2 2"]], path: Path) -> 
 
 
 if __name__ == "__main__":
-    app()
+    run_experiment(main)

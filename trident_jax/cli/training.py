@@ -10,6 +10,8 @@ from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
 app = typer.Typer()
 
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder made by `trident simulate`.")]
+Hidden = Annotated[int | None, typer.Option(help="The paper's network: each ConvLSTM's units, 125 by default.")]
+Widths = Annotated[str | None, typer.Option(help="The paper's network: the head's, 512,512,256,256 by default.")]
 _LABELS = {
     "passages": "Passages",
     "nagma": "NAGMA",
@@ -32,6 +34,8 @@ def train(
     dataset: DatasetFolder,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the trained network.")],
     model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
+    hidden: Hidden = None,
+    widths: Widths = None,
     epochs: Annotated[int | None, typer.Option(help="The most epochs.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Stop after this long, and keep the best epoch.")] = None,
     patience: Annotated[int | None, typer.Option(help="Stop after this many epochs without a gain.")] = None,
@@ -58,7 +62,7 @@ def train(
     run = train(
         dataset,
         out,
-        model,
+        model_settings(model, hidden, widths),
         overwrite=overwrite,
         epochs=epochs,
         minutes=minutes,
@@ -73,6 +77,11 @@ def train(
         seed=seed,
     )
     say(f"{out} holds epoch {run.best_epoch} of {len(run.history)}; stopped by {run.stopped_by}")
+
+
+def model_settings(model: str, hidden: int | None, widths: str | None) -> dict[str, Any]:
+    given = {"name": model, "hidden": hidden, "widths": None if widths is None else widths.split(",")}
+    return {key: value for key, value in given.items() if value is not None}
 
 
 @app.command()

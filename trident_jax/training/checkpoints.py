@@ -1,6 +1,7 @@
 """Trees of arrays in Orbax checkpoints. They hold plain named arrays, so they restore on any number of devices."""
 
 import shutil
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,13 +10,16 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from sim.errors import InputError
-from trident_jax.storage import require_space
+from trident_jax.storage import read_json, require_space, write_json
 
 Tree = TypeVar("Tree")
 
+_CHECKSUMS = "checksums.json"  # Orbax would restore some damaged files as other weights
+_REMEDY = "Restore the run from a copy, or train it again with --overwrite."
+
 
 def save_arrays(folder: Path, tree: Any) -> None:
-    """Write `tree` from this host alone. `folder` appears only once it is whole."""
+    """Write `tree` from this host alone. Its checksums come last, so that a part cannot be read as the whole."""
     arrays = _by_name(jax.device_get(tree))
     shutil.rmtree(folder, ignore_errors=True)
     folder.parent.mkdir(exist_ok=True)
@@ -23,20 +27,22 @@ def save_arrays(folder: Path, tree: Any) -> None:
     try:
         _checkpointer().save(folder.resolve(), arrays)
     except ValueError as error:  # how TensorStore reports a failed write
-        raise OSError(f"{folder}: could not be written ({_cause(error)}). Repeat the command to resume.") from None
+        cause = str(error).split(" [")[0]
+        raise OSError(f"{folder}: could not be written ({cause}). Repeat the command to resume.") from None
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    write_json(folder / _CHECKSUMS, {file.relative_to(folder).as_posix(): _checksum(file) for file in files})
 
 
 def restore_arrays(folder: Path, like: Tree) -> Tree:
     """The NumPy arrays in `folder`, in the structure of `like`, whose leaves need only have shapes."""
-    remedy = "Restore the run from a copy, or train it again with --overwrite."
-    try:
-        stored = _checkpointer().restore(folder.resolve())
-    except Exception as error:  # Orbax raises the bare class for a failed read
-        raise InputError(f"{folder}: missing or damaged ({_cause(error)}). {remedy}") from None
+    for name, checksum in read_json(folder / _CHECKSUMS).items():
+        if not (folder / name).is_file() or _checksum(folder / name) != checksum:
+            raise InputError(f"{folder / name}: missing or damaged. {_REMEDY}")
+    stored = _checkpointer().restore(folder.resolve())
     wanted = _by_name(like)
     for name, leaf in wanted.items():
         if name not in stored or np.shape(stored[name]) != leaf.shape:
-            raise InputError(f"{folder}: holds no {name} of shape {leaf.shape}, which this network needs. {remedy}")
+            raise InputError(f"{folder}: holds no {name} of shape {leaf.shape}, which this network needs. {_REMEDY}")
     return jax.tree.unflatten(jax.tree.structure(like), [np.asarray(stored[name]) for name in wanted])
 
 
@@ -51,5 +57,5 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
-def _cause(error: Exception) -> str:
-    return str(error.__cause__ or error).split(" [")[0][:300]
+def _checksum(file: Path) -> int:
+    return zlib.crc32(file.read_bytes())

@@ -24,6 +24,7 @@ from trident_jax.training.steps import Weights, predict_examples, take_apart
 RUN = Format("run", 1, "trident train")
 REFERENCE = Path(__file__).parents[1] / "data" / "reference"
 WEIGHTS, RESULTS = "weights", "results.json"
+BEST_TRIAL = "best"  # the run in a study's folder
 
 Ending = Literal["epochs", "early stopping", "time cap", "divergence"]
 
@@ -56,7 +57,7 @@ class Results(Schema):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`Run.open(folder)` opens one, and `Run.open("reference")` the one that ships in the package."""
+    """`Run.open(folder)` opens one, or a study's best, and `Run.open("reference")` the one that ships in the package."""
 
     folder: Path
     recipe: Recipe  # of the data set that it was trained on
@@ -73,8 +74,10 @@ class Run:
     def open(cls, folder: "str | Path | Run") -> "Run":
         if isinstance(folder, Run):
             return folder
-        folder = REFERENCE if str(folder) == "reference" and not Path(folder, MANIFEST).exists() else Path(folder)
-        return cls.read(folder)
+        if Path(folder, BEST_TRIAL, MANIFEST).exists():
+            return cls.read(Path(folder, BEST_TRIAL))
+        shipped = str(folder) == "reference" and not Path(folder, MANIFEST).exists()
+        return cls.read(REFERENCE if shipped else Path(folder))
 
     @classmethod
     def read(cls, folder: Path) -> Self:

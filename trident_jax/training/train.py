@@ -1,7 +1,7 @@
 """`train`: from a data set to a finished run."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ _CHECKPOINTS = "checkpoints"
 def train(
     dataset: Dataset | str | Path,
     out: str | Path,
-    model: str | Design = DEFAULT_MODEL,
+    model: str | Mapping[str, Any] | Design = DEFAULT_MODEL,
     *,
     overwrite: bool = False,
     on_epoch: Callable[[Epoch], None] | None = None,
@@ -36,6 +36,7 @@ def train(
 ) -> Run:
     """Train a network on all devices of all hosts, and keep it in the folder `out`.
 
+    `model` is a network's name, or its settings, such as `{"name": "paper", "hidden": 16}`.
     `hyperparameters` are fields of `Hyperparameters`; one that is left out or None takes the network's default.
     Repeating an interrupted call resumes it, on any number of devices. Only the first host writes to `out`.
     """
@@ -55,6 +56,7 @@ def train(
             on_first_host(lambda: shutil.rmtree(out / _CHECKPOINTS, ignore_errors=True))
         else:
             say(f"{out}: already finished")
+        on_first_host(held.close)  # marks the run finished before any host opens it
     return Run.read(out)
 
 

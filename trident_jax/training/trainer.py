@@ -38,7 +38,7 @@ from trident_jax.training.steps import (
 
 _POSITION = "position.json"
 _SCALING_SAMPLE = 512  # examples
-_STEPS_A_CALL = 16
+STEPS_A_CALL = 16
 
 
 class DivergedError(InputError):
@@ -108,8 +108,8 @@ class Trainer:
         first = self.history[-1].steps if self.history else 0
         examples = self.design.training_examples(self.dataset, number)
         plan = shuffled(len(examples), size, self.settings.seed, number)
-        stacks = [plan[start : start + _STEPS_A_CALL] for start in range(self.step - first, len(plan), _STEPS_A_CALL)]
-        read = partial(read_stack, examples, size, _STEPS_A_CALL)
+        stacks = [plan[start : start + STEPS_A_CALL] for start in range(self.step - first, len(plan), STEPS_A_CALL)]
+        read = partial(read_stack, examples, size, STEPS_A_CALL)
         with progress(f"Epoch {number + 1}, steps", len(plan), self.step - first) as advance:
             for stack, batches in zip(stacks, prefetched(read, stacks), strict=True):
                 self._take_steps(batches, [len(rows) for rows in stack])
@@ -121,7 +121,7 @@ class Trainer:
         return self._validate(self.loss_sum / sum(map(len, plan[: self.step - first])))
 
     def _take_steps(self, batches: Batch, sizes: list[int]) -> None:
-        coefficients = Coefficients.at(self.settings, self.step + np.arange(_STEPS_A_CALL))
+        coefficients = Coefficients.at(self.settings, self.step + np.arange(STEPS_A_CALL))
         self.state, losses = training_steps(self.structure, self.state, batches, coefficients, np.int32(len(sizes)))
         self.loss_sum += float(np.asarray(losses)[: len(sizes)] @ sizes)
         self.step += len(sizes)
