@@ -19,7 +19,7 @@ from trident_jax.datasets.simulate import simulate
 from trident_jax.hardware import on_first_host
 from trident_jax.storage import replacing
 from trident_jax.training.devices import use_devices
-from trident_jax.training.metrics import node_confusion, score
+from trident_jax.training.metrics import Scores, node_confusion, score
 from trident_jax.training.train import train
 
 
@@ -37,9 +37,11 @@ def main(
     data = paper_dataset(dataset)
     run = train(data, out, "paper", overwrite=overwrite, epochs=epochs, minutes=minutes)
     results = {split: run.examine(run.design.examples(data, split), f"Evaluating {split}") for split in SPLITS}
-    scores = {split: score(*result) for split, result in results.items()}
+    scores: dict[str, Scores] = {split: score(*result) for split, result in results.items()}
     findings, labels = results["test"]
-    confusion = dict(zip(data.recipe.bridge.nodes, node_confusion(findings.damaged_nodes, labels.nodes), strict=True))
+    confusion = dict(
+        zip(data.recipe.bridge.nodes, node_confusion(findings.damaged_nodes, np.asarray(labels.nodes)), strict=True)
+    )
     figures = {
         "passages": data.recipe.passages,
         "design": run.design.model_dump(),

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -209,7 +210,7 @@ def test_a_damaged_file_is_refused(run, tmp_path, fault, files):
 def test_a_full_disk_loses_nothing(dataset, run, killed, tmp_path, monkeypatch):
     copy = shutil.copytree(killed, tmp_path / "run")
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "disk_usage", lambda _, usage=shutil.disk_usage(copy): usage._replace(free=100))
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
         with pytest.raises(InputError, match="Free some space"):
             train(dataset, copy, **SETTINGS)
     assert_same(train(dataset, copy, **SETTINGS), run, 0)
@@ -227,7 +228,7 @@ def test_the_commands(dataset, tmp_path, capsys):
             main([str(argument) for argument in arguments])
         return stop.value.code or capsys.readouterr().out
 
-    training = ("train", dataset.folder, "--out", tmp_path, *["--model", "paper", "--hidden", "2", "--widths", "4,3", "--epochs"])
+    training = ("train", dataset.folder, "--out", tmp_path, "--model=paper", "--hidden=2", "--widths=4,3", "--epochs")
     assert "epochs: Input should be greater" in command(*training, 0)
     assert command(*training, 1) == ""
     assert Run.open(tmp_path).design.widths == (4, 3)

@@ -37,7 +37,7 @@ class PaperDesign(Design):
 
     name: Literal["paper"] = "paper"
     hidden: Width = 125
-    widths: tuple[Width, ...] = Field((512, 512, 256, 256), min_length=1)
+    widths: tuple[Width, ...] = Field(default=(512, 512, 256, 256), min_length=1)
     mel: MelSettings = MelSettings()
     products: Literal["bfloat16", "float32"] = "bfloat16"
 
@@ -119,7 +119,8 @@ class Trident(Network):
 
     def adapt(self, sample: Inputs) -> None:
         """Standardise each cell's, axis's and filter's log energy over passages and frames."""
-        mean, spread = (f(sample["mel"], (0, 5), np.float64, keepdims=True)[0] for f in (np.mean, np.std))
+        mel = sample["mel"].astype(np.float64)
+        mean, spread = mel.mean(axis=(0, 5), keepdims=True)[0], mel.std(axis=(0, 5), keepdims=True)[0]
         self.offset[...] = jnp.asarray(mean, jnp.float32)
         self.gain[...] = jnp.asarray((spread > _CONSTANT) / np.maximum(spread, _CONSTANT), jnp.float32)
 

@@ -1,5 +1,6 @@
 """The devices that training maps over."""
 
+import os
 from contextlib import suppress
 
 import jax
@@ -12,8 +13,9 @@ _CPU_DEVICES = 2
 
 
 def use_devices(gpu: bool = False, tpu: bool = False) -> None:
-    """`use_hardware`, with the CPU split into two devices unless JAX_NUM_CPU_DEVICES says otherwise."""
-    if jax.config.jax_num_cpu_devices < 0:
+    """`use_hardware`, with the CPU split into two devices unless the user has given JAX a number."""
+    flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
         with suppress(RuntimeError):  # JAX has started already, and its devices stand
             jax.config.update("jax_num_cpu_devices", min(_CPU_DEVICES, cores()))
     use_hardware(gpu=gpu, tpu=tpu)

@@ -57,7 +57,7 @@ class Results(Schema):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`Run.open(folder)` opens one, or a study's best, and `Run.open("reference")` the one that ships in the package."""
+    """`Run.open(folder)` opens one, or a study's best, and `Run.open("reference")` the one in the package."""
 
     folder: Path
     recipe: Recipe  # of the data set that it was trained on

@@ -44,8 +44,8 @@ class Coefficients(NamedTuple):
 
     @classmethod
     def at(cls, settings: Hyperparameters, step: Int[ArrayLike, "*step"]) -> "Coefficients":
-        values = np.broadcast_arrays(settings.alpha, settings.gamma, settings.rate_at(step), settings.l2)
-        return cls(*np.array(values, np.float32))
+        values = settings.alpha, settings.gamma, settings.rate_at(step), settings.l2
+        return cls._make(np.full(np.shape(step), value, np.float32) for value in values)
 
 
 def take_apart(network: Network) -> tuple[nnx.GraphDef, Weights]:
