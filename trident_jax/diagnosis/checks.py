@@ -97,7 +97,12 @@ class Comparison:
         self._typical, self._kept, self._activity = typical, kept, activity
         self._covariance = band_covariance(values)
         self._power = np.diag(self._covariance)
-        noiseless = from_rest or np.quantile(np.linalg.eigvalsh(self._covariance), 0.1) < _NOISELESS * self._power.mean()
+        noiseless = (
+            from_rest or np.quantile(np.linalg.eigvalsh(self._covariance), 0.1) < _NOISELESS * self._power.mean()
+        )
+        # A loosened node can swing against its neighbours in the one mode that a smooth road excites. A wrong sign or
+        # gain holds at every frequency, and without noise every frequency can be heard.
+        self._evened = band_covariance(values, evened=True) if noiseless else None
         quiet = 0.0 if noiseless else float(np.median(activity.quiet))
         self._noise = 2 * BAND * min(quiet, 4 * noise)
         # Noise at the sensors' own level vouches for the unit, so a weak passage is then just a light vehicle.
@@ -126,8 +131,7 @@ class Comparison:
             sound = np.setdiff1d(np.arange(len(self._kept)), list(self.faults))
             if len(sound) < 3:
                 return None
-            usual = self._typical.covariance[np.ix_(self._kept[sound], self._kept[sound])]
-            prediction = predict(usual, self._covariance[np.ix_(sound, sound)], self._noise)
+            prediction = self._predict(self._covariance, sound)
             if not (suspects := self._suspects(prediction, sound)):
                 margin = _MISFIT if len(sound) > 0.7 * len(self._typical.level) else _MISFIT_OF_FEW
                 if prediction.misfit <= margin * max(1.0, float(self._typical.misfit)):
@@ -136,6 +140,10 @@ class Comparison:
             worst = max(suspects, key=lambda i: prediction.surprise[i])  # it spoils its neighbours' predictions too
             self.faults[int(sound[worst])] = suspects[worst]
         return "its channels do not move together as this bridge's do: swapped axes or channels, or another bridge"
+
+    def _predict(self, covariance: Float[np.ndarray, "kept kept"], sound: Int[np.ndarray, " sound"]) -> Prediction:
+        usual = self._typical.covariance[np.ix_(self._kept[sound], self._kept[sound])]
+        return predict(usual, covariance[np.ix_(sound, sound)], self._noise)
 
     def _wild_levels(self) -> Faults:
         typical, kept = self._typical, self._kept
@@ -149,9 +157,14 @@ class Comparison:
     def _suspects(self, prediction: Prediction, sound: Int[np.ndarray, " sound"]) -> Faults:
         gain, correlation = np.sqrt(self._power[sound] / prediction.power), prediction.correlation
         trusted = (prediction.trust > 0.7) & (prediction.leftover < 3)
+        if self._evened is not None:
+            evened = self._predict(self._evened, sound)
+            trusted &= evened.correlation * np.sign(correlation) > 0.9
         backwards = trusted & (correlation < -0.85) & (np.abs(np.log(gain)) < np.log(2))
         scaled = trusted & (np.abs(correlation) > 0.8) & (np.abs(np.log(gain)) > np.log(_GAIN))
-        unmoved = (self._activity.busy < 1.25 * self._activity.quiet)[sound] & (np.abs(correlation) < 0.2)
+        level = np.sqrt(self._power[sound] + 1e-60)
+        likeness = np.abs(self._covariance[np.ix_(sound, sound)]) / np.outer(level, level) - np.eye(len(sound))
+        unmoved = (self._activity.busy < 1.25 * self._activity.quiet)[sound] & (likeness.max(axis=1) < 0.15)
         expected = np.minimum(prediction.power, (self._loudness * self._typical.level[self._kept[sound]]) ** 2)
         deaf = unmoved & (prediction.trust > 0.5) & (expected > 3 * self._noise)
         return (

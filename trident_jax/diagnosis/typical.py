@@ -75,10 +75,16 @@ def predict(
     return Prediction(predicted, correlation, error * inverse_error, leftover * inverse_error, trust)
 
 
-def band_covariance(values: Float[np.ndarray, "channel time"]) -> Float[np.ndarray, "channel channel"]:
+def band_covariance(
+    values: Float[np.ndarray, "channel time"], evened: bool = False
+) -> Float[np.ndarray, "channel channel"]:
+    """With `evened`, every frequency counts alike."""
     samples = values.shape[1]
-    spectrum = np.ascontiguousarray(scipy.fft.rfft(values)[:, 2 : int(BAND * samples)]).view(values.dtype)
-    return 2 * (spectrum @ spectrum.T).astype(float) / samples**2
+    spectrum = scipy.fft.rfft(values)[:, 2 : int(BAND * samples)]
+    if evened:
+        spectrum = spectrum / (np.linalg.norm(spectrum, axis=0) + 1e-30)
+    parts = np.ascontiguousarray(spectrum).view(values.dtype).astype(float)
+    return 2 * parts @ parts.T / samples**2
 
 
 def typical_of(recipe: Recipe) -> Typical:

@@ -58,13 +58,26 @@ def find_layout(lines: list[str]) -> Layout | None:
     """The layout of a file that opens with `lines`, or None if they hold no header."""
     if lines[0].lstrip('"').startswith("TOA5") and len(lines) > 3:
         return _toa5_layout(lines)
-    found = {mark: _header(_rows(lines, mark)) for mark in DELIMITERS if any(mark in line for line in lines[:200])}
-    fitting = {mark: candidate for mark, candidate in found.items() if candidate and candidate.merit()[0]}
-    if fitting:
-        delimiter = max(fitting, key=lambda mark: fitting[mark].header.filled)
-        return _layout(delimiter, fitting[delimiter])
-    candidate = None if found else _header(_rows(spaces_to_tabs("\n".join(lines)).split("\n"), "\t"))
-    return _layout(SPACES, candidate) if candidate else None
+    split = {mark: _rows(lines, mark) for mark in DELIMITERS if any(mark in line for line in lines[:200])}
+    if layout := _widest({mark: _header(rows) for mark, rows in split.items()}):
+        return layout
+    aligned = _header(_rows(spaces_to_tabs("\n".join(lines)).split("\n"), "\t"))
+    if aligned and (not split or aligned.header.filled == aligned.body[0].filled > 1):
+        return _layout(SPACES, aligned)
+    return _widest({mark: _header_of_text(rows) for mark, rows in split.items()})
+
+
+def _widest(found: dict[str, _Candidate | None]) -> Layout | None:
+    """Of the delimiters that split both a header and its rows, the one that gives most columns."""
+    fitting = {
+        mark: candidate
+        for mark, candidate in found.items()
+        if candidate and candidate.merit()[0] and any(len(row.cells) > 1 for row in candidate.body)
+    }
+    if not fitting:
+        return None
+    delimiter = max(fitting, key=lambda mark: fitting[mark].header.filled)
+    return _layout(delimiter, fitting[delimiter])
 
 
 def _toa5_layout(lines: list[str]) -> Layout:
@@ -112,7 +125,7 @@ def _header(rows: list[_Row]) -> _Candidate | None:
             width = min(max(row.filled for row in above), body[0].filled)
             candidates.append(_Candidate(next(row for row in above if row.filled >= width), units, body))
     if not candidates:
-        return _header_of_text(rows)
+        return None
     best = max(candidates, key=_Candidate.merit)
     first = next(candidate for candidate in candidates if candidate.header.cells == best.header.cells)
     return first._replace(body=best.body)

@@ -37,7 +37,7 @@ def fit_clock(seconds: Float[np.ndarray, " row"]) -> Clock | None:
     for longest, tolerance in [(2.5 * tick, 0.75 * tick)] * bool(rounded) + [(1.5 * tick, 1.5 * tick)]:
         step, error, span = _straight_line(seconds, differences > longest)
         if step > 0 and error <= tolerance and np.mean(differences > longest) < 0.34:
-            return Clock(_roundest(1 / step, max(1e-9, error / span)), longest, repeats)
+            return Clock(_roundest(1 / step, max(1e-7, error / span)), longest, repeats)
     return None
 
 

@@ -1,5 +1,6 @@
 """What each format's reader gives, and the names that they all understand."""
 
+import errno
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -74,7 +75,9 @@ def readable_as(kind: str, path: Path) -> Iterator[None]:
     """The formats' libraries meet a damaged file with any exception, plain `Exception` included."""
     try:
         yield
-    except (InputError, MemoryError, OSError):
+    except InputError:
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a damaged offset
+            raise
         raise InputError(f"{path}: damaged, cut short, or not {kind} ({error!s:.100}). Export it again.") from None

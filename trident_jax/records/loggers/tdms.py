@@ -87,15 +87,17 @@ def _is_interwoven(file: TdmsFile, channels: list[TdmsChannel]) -> bool:
 def _interwoven(file: TdmsFile, channels: list[TdmsChannel]) -> Iterator[list[np.ndarray]]:
     keys = [(channel.group_name, channel.name) for channel in channels]
     pieces = [[np.empty(0, channel.dtype)] for channel in channels]
-    held = np.zeros(len(channels), dtype=int)
+    held, left = np.zeros(len(channels), dtype=int), np.array([len(channel) for channel in channels])
     for chunk in file.data_chunks():
         for i, (group, name) in enumerate(keys):
             if len(piece := chunk[group][name]):
                 pieces[i].append(piece[:])
                 held[i] += len(piece)
-        if (rows := held.min()) >= chunk_rows(len(channels)):
+        rows = held[held < left].min(initial=held.max())  # a channel that has ended holds no other back
+        if rows >= chunk_rows(len(channels)):
             joined = [np.concatenate(parts) for parts in pieces]
-            pieces, held = [[column[rows:]] for column in joined], held - rows
+            pieces = [[column[rows:]] for column in joined]
+            held, left = np.maximum(0, held - rows), np.maximum(0, left - rows)
             yield [column[:rows] for column in joined]
     if held.any():
         yield [np.concatenate(parts) for parts in pieces]

@@ -1,0 +1,1 @@
+"""Pages for a bridge's owner, each one file that opens offline."""

@@ -1,0 +1,88 @@
+"""The page of a diagnosis: the verdict, the bridge, the ranked members, the blind spots, the omissions, the trend."""
+
+import base64
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import date
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from trident_jax.diagnosis.passages import Omission
+from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
+from trident_jax.reports.view import draw
+from trident_jax.storage import replacing
+from trident_jax.training.run import Run
+
+_RUNNERS_UP = 5  # listed below the damaged ones
+_WORTH_LISTING = 0.01  # probability
+_FAINT = 0.25  # a member whose smallest visible loss is greater is listed among the blind spots
+_OMISSIONS_SHOWN = 8  # of one kind and reason
+_SHADES = {0.0: (157, 178, 196), 0.2: (242, 201, 76), 0.6: (235, 120, 40), 1.0: (176, 16, 32)}  # by probability
+
+
+def write_report(diagnosis: Diagnosis, run: Run, path: str | Path) -> None:
+    """Every name passes through Jinja's escaping, and the page's policy allows no script but its own."""
+    folder = files("trident_jax.reports")
+    script = (folder / "turn.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"chance": chance, "counted": counted, "colour": colour, "percent": _percent}
+    items: Mapping[str, Member | Node] = diagnosis.members or diagnosis.nodes
+    page = environment.from_string((folder / "diagnosis.html").read_text(encoding="utf-8")).render(
+        diagnosis=diagnosis,
+        recipe=run.recipe,
+        network="The paper's network" if diagnosis.members is None else "Trident+",
+        ranked=_ranked(items),
+        faint=_faint(diagnosis.members or {}),
+        followed=_followed(diagnosis, items),
+        omissions=_grouped(diagnosis.left_out),
+        shown=_OMISSIONS_SHOWN,
+        view=draw(run.recipe.bridge, {channel[:-2] for channel in diagnosis.channels}),
+        shades=_SHADES,
+        today=date.today(),
+        style=(folder / "page.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+
+
+def colour(probability: float) -> str:
+    channels = (np.interp(probability, list(_SHADES), values) for values in zip(*_SHADES.values(), strict=True))
+    return "#" + "".join(f"{round(value):02x}" for value in channels)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "<1%"
+
+
+def _ranked(items: Mapping[str, Member | Node]) -> list[str]:
+    """The damaged, then the likeliest of the rest."""
+    names = sorted(items, key=lambda name: -items[name].probability)
+    others = [n for n in names if items[n].status == "no damage found" and items[n].probability >= _WORTH_LISTING]
+    return [name for name in names if items[name].status == "damaged"] + others[:_RUNNERS_UP]
+
+
+def _faint(members: Mapping[str, Member]) -> list[str]:
+    seen = [name for name, m in members.items() if m.status == "no damage found" and m.smallest_visible_loss > _FAINT]
+    return sorted(seen, key=lambda name: -members[name].smallest_visible_loss)
+
+
+def _followed(diagnosis: Diagnosis, items: Mapping[str, Member | Node]) -> list[str]:
+    """What was found damaged in any period, or in all of them pooled."""
+    findings = [items, *(period.members or period.nodes for period in diagnosis.trend)]
+    found = [name for name in items if any(finding[name].status == "damaged" for finding in findings)]
+    return sorted(found, key=lambda name: -items[name].probability)
+
+
+def _grouped(omissions: tuple[Omission, ...]) -> list[list[Omission]]:
+    """Passages set aside for one reason go together, since a long recording has hundreds. The rest stand alone."""
+    groups = defaultdict(list)
+    for number, omission in enumerate(omissions):
+        reason = "".join(filter(str.isalpha, omission.reason))
+        groups[reason if omission.kind == "passage" else str(number)].append(omission)
+    return sorted(groups.values(), key=lambda group: ("channel", "record", "passage", "note").index(group[0].kind))
