@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import jax
 import numpy as np
-import typer
 
+from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax.cli.options import Gpu, Tpu
 from trident_jax.datasets.check import check_solver
@@ -66,4 +66,4 @@ def main(gpu: Gpu = False, tpu: Tpu = False, passages: int = PAPER_PASSAGES, bat
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_experiment(main)

@@ -6,8 +6,7 @@
 import time
 from pathlib import Path
 
-import typer
-
+from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax.datasets.simulate import simulate
 from trident_jax.networks.paper import PaperDesign
@@ -35,4 +34,4 @@ def main(out: Path = Path("out/small-search"), passages: int = 4096, trials: int
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_experiment(main)

@@ -49,7 +49,7 @@ def use_hardware(gpu: bool = False, tpu: bool = False) -> None:
 def require_platform(platform: str) -> None:
     if platform == "cpu":
         return
-    previous = jax.config.jax_platforms
+    previous = jax.config.values["jax_platforms"]
     jax.config.update("jax_platforms", f"{_BACKENDS[platform]},cpu")  # modes are solved on the host
     try:
         found = jax.default_backend() == platform
@@ -114,11 +114,13 @@ def cache_folder(name: str) -> Path | None:
 
 def keep_compilations() -> None:
     """Let later commands reuse what this one compiles."""
-    if jax.config.jax_compilation_cache_dir is None and (folder := cache_folder(f"jax-{socket.gethostname()}")):
+    if jax.config.values["jax_compilation_cache_dir"] is None and (
+        folder := cache_folder(f"jax-{socket.gethostname()}")
+    ):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        if jax.config.jax_logging_level == "NOTSET" and os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        if jax.config.values["jax_logging_level"] == "NOTSET" and os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
             # XLA logs a page of false "machine feature" errors for each CPU program that it loads. Its real errors
             # come as exceptions. The second update restores Python's logging, and leaves the native log quiet.
             jax.config.update("jax_logging_level", "CRITICAL")

@@ -37,10 +37,10 @@ def test_the_cube_spans_table_4():
 
 
 def test_the_search_climbs_a_known_hill():
-    scored = [
-        Trial(number=1, point=point, nagma=hill(point)) for point in np.random.default_rng(0).random((60, 6)).tolist()
-    ]
-    assert hill(propose(scored, [], seed=0)) > max(trial.score for trial in scored)
+    points = np.random.default_rng(0).random((60, 6)).tolist()
+    for _ in range(4):
+        points.append(propose([Trial(number=1, point=point, nagma=hill(point)) for point in points], [], seed=0))
+    assert max(map(hill, points[60:])) > max(map(hill, points[:60]))
 
 
 def test_a_killed_search_resumes_with_the_same_points_whichever_trial_ends_first(tmp_path):

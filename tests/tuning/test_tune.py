@@ -4,7 +4,6 @@ import secrets
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -21,6 +20,21 @@ from trident_jax.tuning.tune import tune
 
 TINY = PaperDesign(hidden=2, widths=(2,))
 SEARCH = {"trials": 3, "epochs": 1, "batch": 16}
+# Unlike `ray.init`, `ray start --head` and `ray.cluster_utils` report to Ray's makers that statistics are off.
+TWO_NODES = """
+import sys, ray
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+size = {"num_cpus": 1, "object_store_memory": 10**8}
+ray.init(address="local", include_dashboard=False, **size)
+address = ray.get_runtime_context().gcs_address
+ports = {"dashboard_agent_listen_port": 0, "min_worker_port": 0, "max_worker_port": 0}
+second = Node(RayParams(gcs_address=address, node_ip_address="127.0.0.1", **size, **ports), head=False)
+print(address, flush=True)
+sys.stdin.read()
+second.kill_all_processes(check_alive=False)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -67,18 +81,10 @@ def test_a_search_through_an_address_runs_on_both_nodes(dataset, tmp_path, monke
     for name, value in cluster.private_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
-    head = (
-        "import sys, ray; ray.init(address='local', num_cpus=1, include_dashboard=False, object_store_memory=10**8);"
-        "print(ray.get_runtime_context().gcs_address, flush=True); sys.stdin.read()"
-    )
-    with ExitStack() as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        address = stack.enter_context(subprocess.Popen([sys.executable, "-c", head], **pipes)).stdout.readline().strip()
+    command = [sys.executable, "-c", TWO_NODES]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as nodes:
+        address = nodes.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
-        join = ["start", "--block", f"--address={address}", "--num-cpus=1", "--object-store-memory=100000000"]
-        worker = stack.enter_context(subprocess.Popen([sys.executable, "-um", "ray.scripts.scripts", *join], **pipes))
-        stack.callback(worker.terminate)
-        assert any("Ray runtime started" in line for line in worker.stdout)
         shares = []
         monkeypatch.setattr(tuning, "share_out", lambda *given: shares.append(cluster.share_out(*given)) or shares[-1])
         study = tune(dataset, tmp_path / "study", TINY, address=address, **SEARCH)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
-from trident_jax.cli.training import DatasetFolder
+from trident_jax.cli.training import DatasetFolder, Hidden, Widths, model_settings
 
 app = typer.Typer()
 
@@ -16,6 +16,8 @@ def tune(
     dataset: DatasetFolder,
     out: Annotated[Path, typer.Option(metavar="STUDY", help="The folder for the trials; the best run is STUDY/best.")],
     model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
+    hidden: Hidden = None,
+    widths: Widths = None,
     trials: Annotated[int, typer.Option(help="How many networks to train.")] = 25,
     address: Annotated[
         str | None, typer.Option(metavar="RAY", help="A Ray cluster's HOST:PORT. [default: a private Ray here]")
@@ -38,7 +40,7 @@ def tune(
     study = tune(
         dataset,
         out,
-        model,
+        model_settings(model, hidden, widths),
         trials=trials,
         address=address,
         parallel=parallel,

@@ -35,7 +35,7 @@ class Rows:
             self._arrays = {name: ts.open(_spec(folder / name)).result() for name in names}
         first = self._arrays[names[0]]
         self.count: int = first.shape[0]
-        self.block: int = first.chunk_layout.write_chunk.shape[0]
+        self.block: int = first.chunk_layout.write_chunk.shape[0]  # type: ignore[index, assignment]
         self.row_bytes: int = sum(map(_row_bytes, self._arrays.values()))
 
     @classmethod

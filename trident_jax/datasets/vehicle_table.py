@@ -1,6 +1,7 @@
 """A user's table of vehicles. Each column's name ends in its unit, as in `axle_1_kN` or `Wheel base (in)`."""
 
 import re
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +11,11 @@ from jaxtyping import Float
 
 from sim.errors import InputError
 from trident_jax.datasets.fleet import GRAVITY, RATING, FleetVehicle
+from trident_jax.progress import say
 from trident_jax.tables import Table, read_table
 
 MAX_VEHICLES = 100_000
+_TOTALS = {"total", "totals", "subtotal", "grand total", "sum", "mean", "average"}
 _POUND = 0.45359237 * GRAVITY
 
 
@@ -49,11 +52,13 @@ def read_vehicles(path: Path) -> list[FleetVehicle]:
         raise InputError(f"{path}, line {table.cut_line}: the file ends in the middle of this row. Export it again.")
     if len(table) > MAX_VEHICLES:
         raise InputError(f"{path}: {len(table):,} vehicles, and the limit is {MAX_VEHICLES:,}. Keep a sample of them.")
+    table = _without_totals(table)
     columns = _recognise(table)
     axles = _axle_loads(table, columns)
     gaps = [_needed(table, columns, f"spacing{n}{n + 1}", n) for n in range(1, axles.shape[1])]
     spacings = np.array([_values(table, column, _LENGTH) for column in gaps]).reshape(len(gaps), len(table)).T
-    used = np.maximum(1, (axles > 0).cumsum(axis=1).argmax(axis=1) + 1)  # unused trailing axles are empty or zero
+    last = (axles > 0).cumsum(axis=1).argmax(axis=1)  # unused trailing axles are empty or zero
+    used = np.maximum(last + 1, min(2, axles.shape[1]))
     for place in range(axles.shape[1]):
         _refuse(table, (place < used) & (axles[:, place] == 0), columns.get(f"axle{place + 1}") or columns["weight"])
     for place, column in enumerate(gaps):
@@ -70,12 +75,24 @@ def read_vehicles(path: Path) -> list[FleetVehicle]:
     ]
 
 
+def _without_totals(table: Table) -> Table:
+    """A spreadsheet's row of sums or means would pass for a vehicle."""
+    totals = np.array([[cell.casefold().rstrip(":") in _TOTALS for cell in table.text(name)] for name in table.columns])
+    kept = ~totals.any(axis=0)
+    if not kept.any():
+        raise InputError(f"{table.path}: holds only totals. Give a row for each vehicle.")
+    for line in table.lines[~kept]:
+        say(f"{table.path}, line {line}: left out, as a row of totals.")
+    cells = {name: column.filter(kept) for name, column in table.cells.items()}
+    return replace(table, cells=cells, lines=table.lines[kept], short=table.short[kept])
+
+
 def _recognise(table: Table) -> dict[str, _Column]:
     """The columns that we know, under one name each."""
     units = {unit.casefold(): unit for unit in (*_FORCE.units, *_LENGTH.units)}
     columns: dict[str, _Column] = {}
     for name in table.columns:
-        words = re.findall(r"[a-z]+|\d+", name.casefold())
+        words = re.findall(r"[a-z]+|\d+", re.sub(r"\bk[ _]n\b", "kn", name.casefold()))
         unit = words.pop() if words and words[-1] in units else table.units.get(name, "").casefold()
         key = next((key for key, others in _NAMES.items() if re.fullmatch(others, "".join(words))), "".join(words))
         if key in _NAMES or re.fullmatch(r"(axle|spacing)\d+", key):

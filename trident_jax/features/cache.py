@@ -38,9 +38,7 @@ class FeatureCache:
         self.folder = Path(dataset) / "features" / f"{name}-{digest}"
         self._name, self._count, self._compute = name, count, compute
         self._memory: Arrays | None = None
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "locks" / "layout"):
-            self._rows = self._open() or self._create(key, block)
+        self._rows = self._open() or self._create(key, block)
 
     def __len__(self) -> int:
         return self._count
@@ -102,8 +100,9 @@ class FeatureCache:
             return block
         return None
 
-    def _claim(self, block: int, wait: float) -> FileLock:
-        return FileLock(self.folder / "locks" / str(block), timeout=wait)
+    def _claim(self, part: int | str, wait: float) -> FileLock:
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "locks" / str(part), timeout=wait)
 
     def _open(self) -> Rows | None:
         with suppress(FileNotFoundError, ValueError, DamagedRows):
@@ -111,9 +110,12 @@ class FeatureCache:
         return None
 
     def _create(self, key: dict[str, Any], block: int) -> Rows:
-        like = self._compute(np.arange(1))
-        row_bytes = sum(array.nbytes for array in like.values())
-        count = min(self._count, max(1, DISK_BYTES // row_bytes))
-        rows = Rows.create(self.folder, count, max(1, min(block, _BLOCK_BYTES // row_bytes)), like)
-        write_json(self.folder / "cache.json", {**key, "arrays": list(like)})
-        return rows
+        with self._claim("layout", -1):
+            if rows := self._open():  # another process was first
+                return rows
+            like = self._compute(np.arange(1))
+            row_bytes = sum(array.nbytes for array in like.values())
+            count = min(self._count, max(1, DISK_BYTES // row_bytes))
+            rows = Rows.create(self.folder, count, max(1, min(block, _BLOCK_BYTES // row_bytes)), like)
+            write_json(self.folder / "cache.json", {**key, "arrays": list(like)})
+            return rows

@@ -30,12 +30,12 @@ from trident_jax.records.record import Record
 class MelSettings(Schema):
     """By default, 3,500 samples give 15 frames (window 512, hop 200), and other lengths keep those proportions."""
 
-    window: int | None = Field(None, ge=8)  # samples
-    hop: int | None = Field(None, ge=1)  # samples
-    filters: int = Field(16, ge=1, le=512)
-    fmin: float = Field(0.0, ge=0)  # Hz
-    fmax: float | None = Field(None, gt=0)  # Hz; half the rate by default
-    floor: float = Field(1e-10, gt=0)  # (m/s²)²/Hz
+    window: int | None = Field(default=None, ge=8)  # samples
+    hop: int | None = Field(default=None, ge=1)  # samples
+    filters: int = Field(default=16, ge=1, le=512)
+    fmin: float = Field(default=0.0, ge=0)  # Hz
+    fmax: float | None = Field(default=None, gt=0)  # Hz; half the rate by default
+    floor: float = Field(default=1e-10, gt=0)  # (m/s²)²/Hz
 
     def bank(self, samples: int, rate: float) -> "MelBank":
         """The settings made definite for records of this length and rate, and checked."""

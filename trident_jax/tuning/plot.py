@@ -24,7 +24,7 @@ _STYLES = {
 def plot_search(trials: Sequence[Trial], path: str | Path) -> None:
     figure = Figure(figsize=(9, 7), layout="constrained")
     names = list(SPACE)
-    axes = figure.subplot_mosaic([["course"] * 3, names[:3], names[3:]], sharey=True, height_ratios=[1.3, 1, 1])  # type: ignore[arg-type]
+    axes = figure.subplot_mosaic([["course"] * 3, names[:3], names[3:]], sharey=True, height_ratios=[1.3, 1, 1])  # type: ignore[list-item]
     numbers = [trial.number for trial in trials]
     best = np.maximum.accumulate([trial.score for trial in trials])
     axes["course"].step(numbers, best, where="post", color="tab:orange", linewidth=1, label="Best so far")

@@ -59,7 +59,7 @@ def _train(task: Task, trial: Trial, log: SummaryWriter) -> Trial:
 
     folder = task.study.run_of(trial)
     try:
-        run = train(task.dataset, folder, task.design, on_epoch=on_epoch, **task.fixed, **trial.hyperparameters)
+        run = train(task.dataset, folder, task.design, on_epoch=on_epoch, **(task.fixed | trial.hyperparameters))
     except DivergedError:
         shutil.rmtree(folder, ignore_errors=True)
         return trial.model_copy(update={"outcome": "diverged"})

@@ -1,7 +1,7 @@
 """`tune`: from a data set to a study, and its best run."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -30,7 +30,7 @@ MAX_TRIALS = 1000
 def tune(
     dataset: Dataset | str | Path,
     out: str | Path,
-    model: str | Design = DEFAULT_MODEL,
+    model: str | Mapping[str, Any] | Design = DEFAULT_MODEL,
     *,
     trials: int = 25,
     address: str | None = None,

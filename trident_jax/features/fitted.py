@@ -1,0 +1,68 @@
+"""Trident+'s features: what a fit of the bridge's model to the records says of each member."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from trident_jax.datasets.recipe import Recipe
+from trident_jax.fitting.damage import Members, ratio_of
+from trident_jax.fitting.fit import as_built, fit, later
+from trident_jax.fitting.structure import structure_of
+from trident_jax.records.record import Record
+
+VERSION = 1  # of cached features
+MEMBER_FEATURES, OVERALL_FEATURES = 11, 6
+_SURE = 5.5  # standard deviations at which a lone damaged member raises the alarm nine times in ten
+
+
+def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> dict[str, np.ndarray]:
+    """One row of inputs. `misfit` has the passages' and the baseline's, and is near 0 on the right bridge."""
+    model = recipe.model
+    structure = structure_of(model, recipe.samples, recipe.rate)
+    channels = structure.channels_of(record for records in (passages, baseline) for record in records)
+    belief, baseline_misfit = as_built(structure, len(channels), recipe.conditions == "paper"), 0.0
+    if baseline:
+        sound = fit(structure, structure.spectra_of(baseline, channels), belief, damage=False)
+        belief, baseline_misfit = later(structure, sound.belief), sound.misfit
+    found = fit(structure, structure.spectra_of(passages, channels), belief, damage=True)
+    verdict = found.verdict
+    assert verdict is not None
+
+    sensed = np.bincount(model.accelerometers.dofs[channels, 0] // 6, minlength=structure.nodes)[model.ends] / 3
+    visible = visible_loss(verdict.scatter, found.leverage)
+    members = [
+        np.arcsinh(verdict.logit / 4) / 2,
+        np.arcsinh(verdict.evidence / 2) / 2,
+        np.log(verdict.scatter) / 2 + 1,
+        2 * verdict.left - 1,
+        np.log(verdict.left_scatter + 1e-3) / 2 + 1.5,
+        np.log(found.left) / 2,
+        np.arcsinh(verdict.effect / verdict.scatter) / 2,
+        2 * visible - 1,
+        2 * found.leverage - 1,
+        sensed.min(axis=1),
+        sensed.max(axis=1),
+    ]
+    overall = [
+        np.log(min(len(passages), 20)) / 3,  # as far as training goes
+        np.log1p(min(len(baseline), 20)) / 3,
+        len(channels) / len(structure.moving),
+        np.log1p(20 * max(found.misfit, baseline_misfit)),
+        np.log1p(found.unsettled / 25) / 2,
+        np.log1p((verdict.logit > 3).sum()) / 2,
+    ]
+    row = {
+        "members": np.stack(members, axis=1),
+        "overall": overall,
+        "logit": verdict.logit,
+        "loss": np.stack([1 - verdict.left, verdict.left_scatter], axis=1),
+        "visible_loss": visible,
+        "misfit": [found.misfit, baseline_misfit],
+    }
+    return {name: np.asarray(values, np.float32)[None] for name, values in row.items()}
+
+
+def visible_loss(scatter: Members, leverage: Members) -> Float[np.ndarray, " member"]:
+    """The smallest share of stiffness whose loss would stand out; 1 where none would."""
+    return np.clip(1 - ratio_of(-_SURE * scatter, leverage), 0.05, 1)
