@@ -51,16 +51,20 @@ def stuck(values: Float[np.ndarray, "channel time"], activity: Activity, size: i
     at_limits = np.maximum((values == low).sum(axis=1), (values == high).sum(axis=1))
     busy = values[:, np.flatnonzero(np.repeat(activity.busy_frames, size))]
     held = (frame_power(busy, min(_HELD, size)) == 0).mean(axis=1)
-    faults = {}
-    for i in np.flatnonzero((at_limits >= 4) | (held > 0)).tolist():
-        _, counts = np.unique(values[i], return_counts=True)
-        if len(counts) == 1:
-            faults[i] = "dead: its reading never changes"
-        elif any(end >= 4 and end > 3 * beside for end, beside in (counts[:2], counts[:-3:-1])) and len(counts) > 8:
-            faults[i] = f"clipped: {at_limits[i]} readings at its limit"
-        elif held[i] and len(counts) > 50:  # a coarse converter repeats values too
-            faults[i] = "gapped: its reading freezes during the passage"
-    return faults
+    found = {i: _how_stuck(values[i], held[i] > 0) for i in np.flatnonzero((at_limits >= 4) | (held > 0)).tolist()}
+    return {i: fault for i, fault in found.items() if fault}
+
+
+def _how_stuck(readings: Float[np.ndarray, " time"], held: bool) -> str | None:
+    levels, counts = np.unique(readings, return_counts=True)
+    if len(levels) == 1:
+        return "dead: its reading never changes"
+    coarse = len(levels) < 200  # such a converter repeats values of itself
+    for (limit, inner), (piled, beside) in ((levels[:2], counts[:2]), (levels[:-3:-1], counts[:-3:-1])):
+        reached = abs(limit - inner) < 0.15 * (levels[-1] - levels[0])  # and not jumped to, as a dropout's zeros are
+        if reached and piled > 3 * beside + 15 * coarse:
+            return f"clipped: {piled} readings at its limit"
+    return "gapped: its reading freezes during the passage" if held and len(levels) > 50 else None
 
 
 def tilted(offsets: Float[np.ndarray, " channel"], names: Sequence[str]) -> Faults:
@@ -100,9 +104,6 @@ class Comparison:
         noiseless = (
             from_rest or np.quantile(np.linalg.eigvalsh(self._covariance), 0.1) < _NOISELESS * self._power.mean()
         )
-        # A loosened node can swing against its neighbours in the one mode that a smooth road excites. A wrong sign or
-        # gain holds at every frequency, and without noise every frequency can be heard.
-        self._evened = band_covariance(values, evened=True) if noiseless else None
         quiet = 0.0 if noiseless else float(np.median(activity.quiet))
         self._noise = 2 * BAND * min(quiet, 4 * noise)
         # Noise at the sensors' own level vouches for the unit, so a weak passage is then just a light vehicle.
@@ -131,7 +132,8 @@ class Comparison:
             sound = np.setdiff1d(np.arange(len(self._kept)), list(self.faults))
             if len(sound) < 3:
                 return None
-            prediction = self._predict(self._covariance, sound)
+            usual = self._typical.covariance[np.ix_(self._kept[sound], self._kept[sound])]
+            prediction = predict(usual, self._covariance[np.ix_(sound, sound)], self._noise)
             if not (suspects := self._suspects(prediction, sound)):
                 margin = _MISFIT if len(sound) > 0.7 * len(self._typical.level) else _MISFIT_OF_FEW
                 if prediction.misfit <= margin * max(1.0, float(self._typical.misfit)):
@@ -140,10 +142,6 @@ class Comparison:
             worst = max(suspects, key=lambda i: prediction.surprise[i])  # it spoils its neighbours' predictions too
             self.faults[int(sound[worst])] = suspects[worst]
         return "its channels do not move together as this bridge's do: swapped axes or channels, or another bridge"
-
-    def _predict(self, covariance: Float[np.ndarray, "kept kept"], sound: Int[np.ndarray, " sound"]) -> Prediction:
-        usual = self._typical.covariance[np.ix_(self._kept[sound], self._kept[sound])]
-        return predict(usual, covariance[np.ix_(sound, sound)], self._noise)
 
     def _wild_levels(self) -> Faults:
         typical, kept = self._typical, self._kept
@@ -157,15 +155,15 @@ class Comparison:
     def _suspects(self, prediction: Prediction, sound: Int[np.ndarray, " sound"]) -> Faults:
         gain, correlation = np.sqrt(self._power[sound] / prediction.power), prediction.correlation
         trusted = (prediction.trust > 0.7) & (prediction.leftover < 3)
-        if self._evened is not None:
-            evened = self._predict(self._evened, sound)
-            trusted &= evened.correlation * np.sign(correlation) > 0.9
+        # Under a centred load the two sides mirror each other across the span, in a motion that is otherwise faint.
+        usual = (self._loudness * self._typical.level[self._kept[sound]]) ** 2
+        trusted &= prediction.power > 0.1 * usual
         backwards = trusted & (correlation < -0.85) & (np.abs(np.log(gain)) < np.log(2))
         scaled = trusted & (np.abs(correlation) > 0.8) & (np.abs(np.log(gain)) > np.log(_GAIN))
         level = np.sqrt(self._power[sound] + 1e-60)
         likeness = np.abs(self._covariance[np.ix_(sound, sound)]) / np.outer(level, level) - np.eye(len(sound))
         unmoved = (self._activity.busy < 1.25 * self._activity.quiet)[sound] & (likeness.max(axis=1) < 0.15)
-        expected = np.minimum(prediction.power, (self._loudness * self._typical.level[self._kept[sound]]) ** 2)
+        expected = np.minimum(prediction.power, usual)
         deaf = unmoved & (prediction.trust > 0.5) & (expected > 3 * self._noise)
         return (
             {int(i): "dead: it shows noise, and not the passage" for i in np.flatnonzero(deaf)}

@@ -99,7 +99,7 @@ class _Examiner:
             from trident_jax.reports.diagnosis import write_report
 
             diagnosis = replace(diagnosis, trend=tuple(self._trend(passages)))
-            write_report(diagnosis, self.run, report)
+            write_report(diagnosis, self.run.recipe, report)
         return diagnosis
 
     def _assess(self, passages: Pool) -> tuple[dict[str, Node], dict[str, Member] | None]:

@@ -111,7 +111,7 @@ def pool(store: Store, passages: Sequence[Passage]) -> tuple[Pool, list[Omission
     lacking = (~sound).sum(axis=0)
     for tolerated in range(int(_TOLERATED * len(passages)), -1, -1):
         shared = lacking <= tolerated
-        whole = sound[:, shared].all(axis=1)
+        whole = np.asarray(sound[:, shared].all(axis=1))
         if whole.sum() >= 0.7 * len(passages):
             break
     for passage, row in zip(passages, sound, strict=True):
@@ -119,7 +119,7 @@ def pool(store: Store, passages: Sequence[Passage]) -> tuple[Pool, list[Omission
             fault = passage.faults.get(int(missed[0]), "missing")
             omissions.append(passage.omitted(f"{store.channels[missed[0]]} is {fault}"))
     omissions += filter(None, (_lost(store, passages, sound[:, i], i) for i in np.flatnonzero(~shared).tolist()))
-    kept = [passage for passage, keep in zip(passages, whole, strict=True) if keep]
+    kept = [passage for passage, keep in zip(passages, whole.tolist(), strict=True) if keep]
     return Pool(store, kept, np.flatnonzero(shared)), omissions
 
 

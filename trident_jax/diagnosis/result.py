@@ -127,10 +127,10 @@ class Diagnosis:
 
 def name_findings(findings: Findings, bridge: Bridge) -> tuple[dict[str, Node], dict[str, Member] | None]:
     """The first row of `findings`. A node is not observable when none of its members is."""
-    node_probability, damaged_nodes, *of_members = (None if part is None else np.asarray(part)[0] for part in findings)
+    node_probability, damaged_nodes, *of_members = (np.asarray(part)[0] for part in findings if part is not None)
     members, seen = None, set(bridge.nodes)
-    if findings.member_probability is not None:
-        members = {name: _member(*row) for name, *row in zip(bridge.members, *of_members, strict=True)}
+    if of_members:
+        members = dict(zip(bridge.members, map(_member, *of_members), strict=True))
         seen = {n for name, m in members.items() if m.status != "not observable" for n in bridge.members[name].nodes}
     rows = zip(bridge.nodes, node_probability, damaged_nodes, strict=True)
     return {name: Node(_status(damaged, name in seen), _round(p)) for name, p, damaged in rows}, members

@@ -18,8 +18,8 @@ from trident_jax.diagnosis.finding import Search, Window, find_windows, frame_si
 from trident_jax.diagnosis.passages import Omission, Passage, Pool, Store, pool
 from trident_jax.diagnosis.typical import Typical, typical_of
 from trident_jax.progress import progress
-from trident_jax.records.channels import GRAVITY, ChannelMap, wire_up
-from trident_jax.records.loggers import Block, logger_files, open_logger
+from trident_jax.records.channels import GRAVITY, ChannelMap, loose_ends, wire_up
+from trident_jax.records.loggers import Block, Logger, logger_files, open_logger
 from trident_jax.records.record import Record
 from trident_jax.tables import DateOrder
 
@@ -137,6 +137,7 @@ class Surveyor:
         return survey
 
     def _open(self, record: Path | Record) -> Recording:
+        source: Record | Logger
         if isinstance(record, Record):
             source, name, units, notes = record, record.name, [""] * len(record.channels), []
         else:
@@ -148,6 +149,7 @@ class Surveyor:
             raise InputError(f"{name}: has none of the run's channels, such as {self.store.channels[-1]}. Add them.")
         if others := [channel for channel in wires if channel not in self._model.accelerometers.names]:
             notes.append(f"the run has no sensor at {', '.join(others)}; train with them in [sensors] to use them")
+        notes += loose_ends(source.channels, wires, self._recipe.bridge, self._map)
         self._require_rate(name, source.rate)
         columns = [wires[channel].column for channel in used]
         blocks = [Block(0, record.arranged(columns)[0])] if isinstance(record, Record) else logger.blocks(columns)

@@ -75,16 +75,10 @@ def predict(
     return Prediction(predicted, correlation, error * inverse_error, leftover * inverse_error, trust)
 
 
-def band_covariance(
-    values: Float[np.ndarray, "channel time"], evened: bool = False
-) -> Float[np.ndarray, "channel channel"]:
-    """With `evened`, every frequency counts alike."""
+def band_covariance(values: Float[np.ndarray, "channel time"]) -> Float[np.ndarray, "channel channel"]:
     samples = values.shape[1]
-    spectrum = scipy.fft.rfft(values)[:, 2 : int(BAND * samples)]
-    if evened:
-        spectrum = spectrum / (np.linalg.norm(spectrum, axis=0) + 1e-30)
-    parts = np.ascontiguousarray(spectrum).view(values.dtype).astype(float)
-    return 2 * parts @ parts.T / samples**2
+    parts = np.ascontiguousarray(scipy.fft.rfft(values)[:, 2 : int(BAND * samples)]).view(values.dtype).astype(float)
+    return 2 * (parts @ parts.T) / samples**2
 
 
 def typical_of(recipe: Recipe) -> Typical:

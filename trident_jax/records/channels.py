@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from sim.bridge import Bridge, require_known
 from sim.errors import InputError
 from sim.schema import Schema, plausible
+from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
 
 GRAVITY = 9.80665  # m/s²
@@ -70,7 +71,7 @@ class ChannelMap(Schema):
         """TOML reads an unquoted `TR3.z = …` as a table TR3 that holds z."""
         if not isinstance(channels, dict):
             return channels
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, entry in channels.items():
             nested = isinstance(entry, dict) and entry and entry.keys() <= set("xyzXYZ")
             flat |= {f"{name}.{axis}": inner for axis, inner in entry.items()} if nested else {name: entry}
@@ -108,10 +109,27 @@ def wire_up(
             wires[name] = Wire(column, _scale(f"{source}: {column!r}", channel, suffix or unit, channel_map))
     if not wires:
         raise InputError(
-            f"{source}: none of its channels ({', '.join(columns[:6])}{', …' * (len(columns) > 6)}) is named as an "
+            f"{source}: none of its channels ({_some(columns)}) is named as an "
             f"accelerometer, like {'.'.join(bridge.accelerometers[-1])}. Rename them, or map them with --channels."
         )
     return wires
+
+
+def loose_ends(columns: Sequence[str], wires: dict[str, Wire], bridge: Bridge, channel_map: ChannelMap) -> list[str]:
+    """Notes on what a misspelling would leave unused: columns, and a channel map's entries."""
+    listed = [*channel_map.channels, *channel_map.ignore]
+    displacements = [f"{node}.u{axis}" for node, axis in bridge.displacement_sensors]
+    known = _Names([*channel_map.ignore, *bridge.sensors.gauges, *displacements, *(w.column for w in wires.values())])
+    present = _Names(columns)
+    ends = {
+        "these columns are not named as accelerometers, and are not used": [c for c in columns if not known.find(c)],
+        "these channels of the channel map are not in it": [n for n in listed if not present.find(split_unit(n)[0])],
+    }
+    return [f"{note}: {_some(names)}" for note, names in ends.items() if names]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
 
 
 class _Names:
@@ -119,7 +137,7 @@ class _Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._folded = defaultdict(list)
-        for name in names:
+        for name in dict.fromkeys(names):
             self._folded[name.strip().casefold()].append(name)
 
     def find(self, name: str) -> str | None:

@@ -11,20 +11,20 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from trident_jax.datasets.recipe import Recipe
 from trident_jax.diagnosis.passages import Omission
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
 from trident_jax.reports.view import draw
 from trident_jax.storage import replacing
-from trident_jax.training.run import Run
 
 _RUNNERS_UP = 5  # listed below the damaged ones
 _WORTH_LISTING = 0.01  # probability
 _FAINT = 0.25  # a member whose smallest visible loss is greater is listed among the blind spots
-_OMISSIONS_SHOWN = 8  # of one kind and reason
+_OMISSIONS_SHOWN = 12  # of one kind and reason
 _SHADES = {0.0: (157, 178, 196), 0.2: (242, 201, 76), 0.6: (235, 120, 40), 1.0: (176, 16, 32)}  # by probability
 
 
-def write_report(diagnosis: Diagnosis, run: Run, path: str | Path) -> None:
+def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path) -> None:
     """Every name passes through Jinja's escaping, and the page's policy allows no script but its own."""
     folder = files("trident_jax.reports")
     script = (folder / "turn.js").read_text(encoding="utf-8")
@@ -33,14 +33,14 @@ def write_report(diagnosis: Diagnosis, run: Run, path: str | Path) -> None:
     items: Mapping[str, Member | Node] = diagnosis.members or diagnosis.nodes
     page = environment.from_string((folder / "diagnosis.html").read_text(encoding="utf-8")).render(
         diagnosis=diagnosis,
-        recipe=run.recipe,
+        recipe=recipe,
         network="The paper's network" if diagnosis.members is None else "Trident+",
         ranked=_ranked(items),
         faint=_faint(diagnosis.members or {}),
         followed=_followed(diagnosis, items),
         omissions=_grouped(diagnosis.left_out),
         shown=_OMISSIONS_SHOWN,
-        view=draw(run.recipe.bridge, {channel[:-2] for channel in diagnosis.channels}),
+        view=draw(recipe.bridge, {channel[:-2] for channel in diagnosis.channels}),
         shades=_SHADES,
         today=date.today(),
         style=(folder / "page.css").read_text(encoding="utf-8"),
@@ -80,9 +80,9 @@ def _followed(diagnosis: Diagnosis, items: Mapping[str, Member | Node]) -> list[
 
 
 def _grouped(omissions: tuple[Omission, ...]) -> list[list[Omission]]:
-    """Passages set aside for one reason go together, since a long recording has hundreds. The rest stand alone."""
+    """What was left out for one reason goes together, since a long recording has hundreds of passages."""
     groups = defaultdict(list)
-    for number, omission in enumerate(omissions):
-        reason = "".join(filter(str.isalpha, omission.reason))
-        groups[reason if omission.kind == "passage" else str(number)].append(omission)
+    for omission in omissions:
+        figureless = "".join(filter(str.isalpha, omission.reason))
+        groups[omission.kind, figureless if omission.kind == "passage" else omission.reason].append(omission)
     return sorted(groups.values(), key=lambda group: ("channel", "record", "passage", "note").index(group[0].kind))

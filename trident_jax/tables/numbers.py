@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -39,22 +40,24 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
 
 
 def plain_numbers(cells: pa.Array, mark: str) -> Float[np.ndarray, " row"] | None:
-    """The fast path, or None unless every cell is a bare number."""
+    """The fast path, or None unless every cell is a bare number or empty."""
     if mark == ",":
         if pc.match_substring(cells, ".").true_count:
             return None
         cells = pc.replace_substring(cells, ",", ".")
-    try:
+    with suppress(pa.ArrowInvalid):
         return np.from_dlpack(cells.cast(pa.float64())).copy()
-    except pa.ArrowInvalid:
-        return None
+    with suppress(pa.ArrowInvalid):
+        filled = pc.replace_substring_regex(pc.ascii_trim_whitespace(cells), "^$", "nan")
+        return np.from_dlpack(filled.cast(pa.float64())).copy()
+    return None
 
 
 def typed_numbers(cells: pa.Array, mark: str) -> tuple[Float[np.ndarray, " row"], Bool[np.ndarray, " row"]]:
     """The numbers, NaN where there is none, and which cells hold something other than a number or nothing."""
     encoded = cells.dictionary_encode()
     parsed = [_number(cell, mark) for cell in encoded.dictionary.to_pylist()]
-    rows = np.from_dlpack(encoded.indices)
+    rows = np.from_dlpack(encoded.indices).astype(np.intp)
     return np.array(parsed, dtype=float)[rows], np.array([value is None for value in parsed], dtype=bool)[rows]
 
 

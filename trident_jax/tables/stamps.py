@@ -40,7 +40,8 @@ def parse_stamps(cells: pa.Array, order: DateOrder | None, item: str) -> np.ndar
 def _each(cells: pa.Array, parse: Callable[[str], object], dtype: str) -> np.ndarray:
     """Parse each distinct cell once."""
     encoded = cells.dictionary_encode()
-    return np.array([parse(text) for text in encoded.dictionary.to_pylist()], dtype)[np.from_dlpack(encoded.indices)]
+    rows = np.from_dlpack(encoded.indices).astype(np.intp)
+    return np.array([parse(text) for text in encoded.dictionary.to_pylist()], dtype)[rows]
 
 
 def _date_order(dates: list[str], order: DateOrder | None, item: str) -> DateOrder:

@@ -1,5 +1,6 @@
 """Loggers' files as named, evenly sampled columns, whatever they measure."""
 
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
@@ -30,13 +31,17 @@ def logger_files(paths: Iterable[str | Path]) -> list[Path]:
     """The files in the order given. A folder stands for the loggers' files in it and below it, by name."""
     files = []
     for path in map(Path, paths):
-        found = sorted(file for file in path.rglob("*") if _is_record(file, path)) if path.is_dir() else [path]
+        found = _records_in(path) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path}: holds no record. Records end in {', '.join((*_TEXT, *_READERS))}.")
         files += found
     return files
 
 
-def _is_record(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
-    return file.suffix.lower() in (*_TEXT, *_READERS) and not hidden and file.is_file()
+def _records_in(folder: Path) -> list[Path]:
+    suffixes, found = (*_TEXT, *_READERS), []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        shown, here = (name for name in sorted(names) if not name.startswith((".", "~$"))), Path(parent)
+        found += [here / name for name in shown if name.lower().endswith(suffixes)]
+    return found

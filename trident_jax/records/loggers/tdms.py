@@ -110,7 +110,7 @@ def _one_by_one(channels: list[TdmsChannel]) -> Iterator[list[np.ndarray]]:
     with tempfile.TemporaryFile() as scratch:
         for channel in channels:
             for piece in channel.data_chunks():
-                scratch.write(np.ascontiguousarray(piece[:], channel.dtype).view(np.uint8))
+                scratch.write(np.ascontiguousarray(piece[:], channel.dtype).view(np.uint8).data)
         step = chunk_rows(len(channels))
         for first in range(0, max(map(len, channels)), step):
             read = []

@@ -12,6 +12,8 @@ from trident_jax.records.loggers.source import Chunk, Source, find_time, stacked
 from trident_jax.tables import DateOrder, Table, stream_table
 from trident_jax.tables.table import BLOCK
 
+_MOST_NOTES = 3
+
 
 def open_source(path: Path, dates: DateOrder | None) -> Source:
     opening = next(stream_table(path))
@@ -24,7 +26,7 @@ def open_source(path: Path, dates: DateOrder | None) -> Source:
         tables = [opening] if path.stat().st_size <= BLOCK else chain([opening], _after_first(path))
         for table in tables:
             _note_cut(table, notes)
-            values = stacked([_numbers(table, names[i], len(columns) < len(names)) for i in columns], len(table))
+            values = stacked([_numbers(table, names[i], notes) for i in columns], len(table))
             if 2 * table.short.sum() < len(table):
                 values[:, table.short] = np.nan  # there is no telling which of its cells such a row lost
             if time is None:
@@ -49,10 +51,15 @@ def _note_cut(table: Table, notes: list[str]) -> None:
         notes.append(note)
 
 
-def _numbers(table: Table, column: str, chosen: bool) -> Float[np.ndarray, " row"]:
-    """An unreadable cell is a gap. A chosen column of such cells is a mistake, which the strict reading names."""
+def _numbers(table: Table, column: str, notes: list[str]) -> Float[np.ndarray, " row"]:
+    """An unreadable cell is a gap, and the first few are named."""
     values = table.numbers(column, strict=False)
-    return table.numbers(column) if chosen and np.isnan(values).mean() > 0.4 else values
+    if len(notes) < _MOST_NOTES and np.isnan(values).any():
+        try:
+            table.numbers(column)
+        except InputError as error:
+            notes.append(str(error).removeprefix(f"{table.path}, ").rpartition(". Give")[0] + ", and counts as a gap")
+    return values
 
 
 def _times(table: Table, column: str, stamped: bool, dates: DateOrder | None) -> np.ndarray:
