@@ -29,7 +29,7 @@ def plot_search(trials: Sequence[Trial], path: str | Path) -> None:
     best = np.maximum.accumulate([trial.score for trial in trials])
     axes["course"].step(numbers, best, where="post", color="tab:orange", linewidth=1, label="Best so far")
     _scatter(axes["course"], numbers, trials)
-    axes["course"].set_xlabel("Trial")
+    axes["course"].set(xlabel="Trial", ylim=(-5, 105))
     axes["course"].xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
     for name, span in SPACE.items():
