@@ -10,7 +10,7 @@ from sim.bridge import Bridge
 from trident_jax.diagnosis.passages import Omission
 from trident_jax.networks.interface import Findings
 
-Status = Literal["damaged", "no damage found", "not observable"]
+Status = Literal["damaged", "in doubt", "no damage found", "not observable"]
 _NAMED = 6  # in a verdict
 
 
@@ -78,6 +78,11 @@ class Diagnosis:
         return _having(self.members or {}, "not observable")
 
     @property
+    def in_doubt(self) -> list[str]:
+        """Members that are more likely damaged than not, but short of the alarm's threshold."""
+        return _having(self.members or {}, "in doubt")
+
+    @property
     def verdict(self) -> str:
         if self.members is None:
             if self.damaged_nodes:
@@ -85,6 +90,8 @@ class Diagnosis:
             return "No damage found. This network cannot say how small a loss it would have missed."
         damaged, unseen = self.damaged_members, self.not_observable
         found = f"Damage found in {counted(len(damaged), 'member')}: {_listed(damaged)}." if damaged else ""
+        if self.in_doubt:
+            found = f"{found or 'No alarm.'} In doubt, and not to be taken as sound: {_listed(self.in_doubt)}."
         blind = f" {len(unseen)} of {len(self.members)} members could not be seen: {_listed(unseen)}." if unseen else ""
         visible = [m.smallest_visible_loss for m in self.members.values() if m.status == "no damage found"]
         if found or not visible:
@@ -101,6 +108,7 @@ class Diagnosis:
             "verdict": self.verdict,
             "damaged_nodes": self.damaged_nodes,
             "damaged_members": self.damaged_members,
+            "in_doubt": members and self.in_doubt,
             "not_observable": members and self.not_observable,
             "node_probabilities": _probabilities(self.nodes),
             "member_probabilities": members and _probabilities(members),
@@ -146,7 +154,8 @@ def chance(probability: float) -> str:
 
 def _member(probability: float, damaged: bool, loss: np.ndarray, visible: float, observable: bool) -> Member:
     low, middle, high = map(_round, loss)
-    return Member(_status(damaged, observable), _round(probability), middle, (low, high), _round(np.fmin(visible, 1)))
+    status = "in doubt" if probability > 0.5 and not damaged else _status(damaged, observable)
+    return Member(status, _round(probability), middle, (low, high), _round(np.fmin(visible, 1)))
 
 
 def _status(damaged: bool, observable: bool) -> Status:

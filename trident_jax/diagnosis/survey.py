@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
 from trident_jax.datasets.recipe import Recipe
@@ -98,7 +99,8 @@ class Surveyor:
             (one, item) for item in given for one in ([item] if isinstance(item, Record) else logger_files([item]))
         ]
         surveys = []
-        with progress("Reading records", len(found)) as advance:
+        # The checks' matrices are small, and BLAS's threads only wait for each other on them.
+        with progress("Reading records", len(found)) as advance, threadpool_limits(1, "blas"):
             for record, item in found:
                 try:
                     surveys.append(self.survey(record))

@@ -64,7 +64,7 @@ def _ranked(items: Mapping[str, Member | Node]) -> list[str]:
     """The damaged, then the likeliest of the rest."""
     names = sorted(items, key=lambda name: -items[name].probability)
     others = [n for n in names if items[n].status == "no damage found" and items[n].probability >= _WORTH_LISTING]
-    return [name for name in names if items[name].status == "damaged"] + others[:_RUNNERS_UP]
+    return [name for name in names if items[name].status in ("damaged", "in doubt")] + others[:_RUNNERS_UP]
 
 
 def _faint(members: Mapping[str, Member]) -> list[str]:

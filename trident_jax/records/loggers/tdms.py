@@ -1,5 +1,6 @@
 """National Instruments' TDMS, through npTDMS."""
 
+import io
 import logging
 import math
 import tempfile
@@ -18,12 +19,35 @@ from trident_jax.storage import require_space
 from trident_jax.tables import DateOrder
 
 _LABVIEW_EPOCH = np.datetime64("1904-01-02")  # a start before this means "relative time"
+_LEAD_IN, _LONGEST_METADATA = 28, 1 << 24  # bytes
+_METADATA, _NEW_OBJECTS, _BIG_ENDIAN = 1 << 1, 1 << 2, 1 << 6  # flags in a lead-in
 log_manager.set_level(logging.ERROR)  # a cut file is reported in the notes
 
 
+class _Terse(io.BufferedReader):
+    """The file, but a segment that repeats the last one's metadata byte for byte is flagged as having none.
+
+    That means the same in TDMS. It spares npTDMS an object for every channel of every segment: 1 GB in ten hours.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._last = b""
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if len(data) != _LEAD_IN or not data.startswith(b"TDSm") or not data[4] & _METADATA:
+            return data
+        length, here = int.from_bytes(data[20:], "big" if data[4] & _BIG_ENDIAN else "little"), self.tell()
+        last, self._last = self._last, data[4:8] + super().read(min(length, _LONGEST_METADATA))
+        self.seek(here)
+        repeated = self._last == last and length < _LONGEST_METADATA
+        return data[:4] + bytes([data[4] & ~(_METADATA | _NEW_OBJECTS)]) + data[5:] if repeated else data
+
+
 def open_source(path: Path, dates: DateOrder | None) -> Source:
-    with readable_as("a TDMS file", path):
-        file = TdmsFile.read_metadata(path)
+    with readable_as("a TDMS file", path), _Terse(path) as raw:
+        file = TdmsFile.read_metadata(raw)
         found = [channel for group in file.groups() for channel in group.channels() if len(channel) > 1]
         time_name, time_unit = find_time(channel.name for channel in found)
         numeric = [channel for channel in found if channel.name != time_name and channel.dtype.kind in "fiu"]
@@ -36,7 +60,7 @@ def open_source(path: Path, dates: DateOrder | None) -> Source:
     time = times[0] if times and (step <= 0 or step == 1) else None  # LabVIEW's default increment is 1
 
     def chunks(columns: Sequence[int]) -> Iterator[Chunk]:
-        with readable_as("a TDMS file", path), TdmsFile.open(path) as opened:
+        with readable_as("a TDMS file", path), _Terse(path) as raw, TdmsFile.open(raw) as opened:
             wanted = [opened[c.group_name][c.name] for c in [channels[i] for i in columns] + ([time] if time else [])]
             for read in _interwoven(opened, wanted) if _is_interwoven(opened, wanted) else _one_by_one(wanted):
                 stamps = read.pop() if time else None
