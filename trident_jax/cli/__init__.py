@@ -5,7 +5,7 @@ import sys
 import typer
 
 from sim.errors import InputError, SolverError
-from trident_jax.cli import datasets, diagnosis, mechanics, traffic, training, tuning
+from trident_jax.cli import datasets, demo, diagnosis, mechanics, planning, traffic, training, tuning
 
 app = typer.Typer(
     help="Trident tells a bridge's owner where it is damaged and what crosses it.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (mechanics, datasets, training, tuning, diagnosis):
+for group in (demo, mechanics, planning, datasets, training, tuning, diagnosis):
     app.add_typer(group.app)
 app.add_typer(traffic.app, name="traffic")
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from trident_jax.datasets.dataset import Dataset
-from trident_jax.datasets.draws import draw_damage, draw_passages, labels_of, split_of
+from trident_jax.datasets.draws import Draws, draw_damage, draw_passages, labels_of, split_of
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import records
 from trident_jax.datasets.streams import stream_keys, uniform
@@ -34,12 +34,14 @@ class Case(NamedTuple):
         """The passages and the baseline."""
         sound = np.arange(self.passages + self.baseline) >= self.passages
         draws = draw_passages(recipe, self.index, np.r_[: self.passages, : self.baseline], sound)
-        made = [
-            self.sensed(one) for one in records(recipe, draws._replace(left=np.where(sound[:, None], 1, self.left)))
-        ]
+        draws = draws._replace(left=np.where(sound[:, None], 1, self.left))
+        made = [self._sensed(record) for record in self.solve(recipe, draws)]
         return made[: self.passages], made[self.passages :]
 
-    def sensed(self, record: Record) -> Record:
+    def solve(self, recipe: Recipe, draws: Draws) -> list[Record]:
+        return records(recipe, draws)
+
+    def _sensed(self, record: Record) -> Record:
         if self.sensors is None:
             return record
         channels = tuple(np.array(record.channels)[self.sensors].tolist())
@@ -52,7 +54,7 @@ def plain_case(recipe: Recipe, index: int) -> Case:
 
 
 def varied_case(recipe: Recipe, index: int) -> Case:
-    """The same structure as users may bring it: pooled or not, with some of the sensors, and at times lighter damage."""
+    """The same structure as users may bring it: pooled or not, with some sensors, and at times lighter damage."""
     case, model = plain_case(recipe, index), recipe.model
     keys = {
         purpose: stream_keys(f"case {purpose}", recipe.seed, index) for purpose in ("kind", "nodes", "axes", "left")

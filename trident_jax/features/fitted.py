@@ -13,11 +13,16 @@ from trident_jax.records.record import Record
 
 VERSION = 1  # of cached features
 MEMBER_FEATURES, OVERALL_FEATURES = 11, 6
+OBSERVABLE_LOSS = 0.5  # a member counts as observable if a loss of this share would be found
 _SURE = 5.5  # standard deviations at which a lone damaged member raises the alarm nine times in ten
 
 
 def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> dict[str, np.ndarray]:
-    """One row of inputs. `misfit` has the passages' and the baseline's, and is near 0 on the right bridge."""
+    """One row of inputs.
+
+    On the right bridge `misfit` (the passages', then the baseline's) is near 0, and `stiffness`, that of the whole
+    bridge for its mass against the model's, is near 1.
+    """
     model = recipe.model
     structure = structure_of(model, recipe.samples, recipe.rate)
     channels = structure.channels_of(record for records in (passages, baseline) for record in records)
@@ -59,6 +64,7 @@ def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequen
         "loss": np.stack([1 - verdict.left, verdict.left_scatter], axis=1),
         "visible_loss": visible,
         "misfit": [found.misfit, baseline_misfit],
+        "stiffness": np.exp(structure.overall_stiffness(found.belief.mean)),
     }
     return {name: np.asarray(values, np.float32)[None] for name, values in row.items()}
 

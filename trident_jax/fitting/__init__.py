@@ -1,0 +1,1 @@
+"""Fitting a bridge's model to the spectra of its records, with the loads unknown."""

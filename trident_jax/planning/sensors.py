@@ -1,0 +1,142 @@
+"""`propose_sensors`: a greedy choice of the sensors that tell most about every member."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from sim.errors import InputError
+from trident_jax.datasets.recipe import Recipe, make_recipe
+from trident_jax.features.cases import Case
+from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
+from trident_jax.fitting.fit import as_built
+from trident_jax.fitting.information import Sampler
+from trident_jax.fitting.layout import rotate
+from trident_jax.fitting.likelihood import Likelihood
+from trident_jax.fitting.structure import structure_of
+from trident_jax.progress import progress
+
+_PASSAGES = 8  # simulated, to learn the traffic's level
+_SAMPLES, _FEWEST_SAMPLES, _VALUES = 256, 32, 60_000_000  # motions in the design, within a budget of memory
+_SHORTLIST = 8
+_OTHERS = 0.1  # scatter of the other members' stiffness, damage included, when one is judged
+_ENOUGH = 0.05  # scatter below which seeing a member better is of little use
+
+
+@dataclass(frozen=True)
+class Proposal:
+    sensors: list[str]  # the most useful first
+    smallest_visible_loss: dict[str, float]  # by member, from a few simulated passages against as many baseline ones
+    passages: int
+
+    @property
+    def not_observable(self) -> list[str]:
+        return [member for member, loss in self.smallest_visible_loss.items() if loss > OBSERVABLE_LOSS]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"not_observable": self.not_observable}
+
+    def __str__(self) -> str:
+        typical = np.median(list(self.smallest_visible_loss.values()))
+        return (
+            f"[sensors]\naccelerometers = {json.dumps(self.sensors, ensure_ascii=False)}\n"
+            f"# In {self.passages} simulated passages against {self.passages} baseline ones, these show a loss of "
+            f"{typical:.0%} in the median member.\n"
+            f"# Not observable: {', '.join(self.not_observable) or 'none'}"
+        )
+
+
+def propose_sensors(
+    bridge: str | Path | None, count: int, *, single_axis: bool = False, rate: float = 1000
+) -> Proposal:
+    """Where to put `count` accelerometers, triaxial unless `single_axis`. Any node may be chosen."""
+    recipe = _with_every_sensor(make_recipe(bridge, rate=rate))
+    structure = structure_of(recipe.model, recipe.samples, recipe.rate)
+    channels = np.array(recipe.model.accelerometers.names)[structure.moving]
+    owners = channels if single_axis else np.array([name.rpartition(".")[0] for name in channels])
+    candidates = {owner: np.flatnonzero(owners == owner) for owner in dict.fromkeys(owners.tolist())}
+    if not 1 <= count <= len(candidates):
+        raise InputError(f"--count: {count} is not possible. This bridge has room for 1 to {len(candidates)} sensors.")
+
+    case = Case(0, np.ones(structure.members), _PASSAGES, _PASSAGES)
+    design, chosen = _Design(recipe, case), []
+    with progress("Placing sensors", count) as advance:
+        for _ in range(count):
+            shortlist = sorted(candidates, key=lambda name: design.rough_cost(candidates[name]))[:_SHORTLIST]
+            chosen.append(min(shortlist, key=lambda name: design.cost(candidates[name])))
+            design.add(candidates.pop(chosen[-1]))
+            advance(1)
+    case = case._replace(sensors=np.isin(recipe.model.accelerometers.names, channels[np.isin(owners, chosen)]))
+    visible = fitted_features(recipe, *case.records(recipe))["visible_loss"][0]
+    return Proposal(
+        chosen, dict(zip(recipe.bridge.members, visible.astype(float).round(3).tolist(), strict=True)), _PASSAGES
+    )
+
+
+def _with_every_sensor(recipe: Recipe) -> Recipe:
+    sensors = recipe.bridge.sensors.model_copy(update={"accelerometers": None})
+    return recipe.model_copy(update={"bridge": recipe.bridge.model_copy(update={"sensors": sensors})})
+
+
+class _Design:
+    """The information on the members' stiffness as channels are added.
+
+    For each sampled motion, a channel reads H·f + J·δ plus unit noise, with the loads f unknown. Each new channel is
+    a Kalman step on f, which leaves in the other channels' H and J only what it has not told already.
+    """
+
+    def __init__(self, recipe: Recipe, case: Case) -> None:
+        structure = structure_of(recipe.model, recipe.samples, recipe.rate)
+        spectra = structure.spectra_of(case._replace(baseline=0).records(recipe)[0], structure.moving)
+        at = structure.linearise(as_built(structure, len(structure.moving)).mean, spectra)
+        likelihood = Likelihood(at, spectra)
+        for _ in range(3):
+            likelihood = Likelihood(at, spectra, likelihood.better_levels(1))
+        samples = np.clip(_VALUES // (len(structure.moving) * structure.members), _FEWEST_SAMPLES, _SAMPLES)
+        bands, weight, motions = Sampler(likelihood, None, seed=0).motions(int(samples))
+
+        self._transfer = likelihood.transfer[:, bands]  # channel, sample, load
+        self._slopes = np.empty((*self._transfer.shape[:2], structure.members), np.complex64)
+        for sample, band in enumerate(bands):
+            forces = at.by_member(at.member_rows * rotate(at.member_rows, motions[:, sample, None]))
+            change = forces.T * at.adjoint_flexibility[:, band, None].conj() * np.float32(np.sqrt(weight[sample]))
+            self._slopes[:, sample] = rotate(at.outputs, change)
+        self._information = np.eye(structure.members) / _OTHERS**2
+
+    def rough_cost(self, channels: Int[np.ndarray, " axis"]) -> float:
+        """As `cost`, but blind to members that are mistaken for each other."""
+        return _cost(1 / (np.diag(self._information) + (self._rows(channels) ** 2).sum(axis=0)))
+
+    def cost(self, channels: Int[np.ndarray, " axis"]) -> float:
+        rows = self._rows(channels)
+        return _cost(np.diag(np.linalg.inv(self._information + rows.T @ rows)))
+
+    def add(self, channels: Int[np.ndarray, " axis"]) -> None:
+        rows = self._rows(channels)
+        self._information += rows.T @ rows
+        for channel in channels:
+            _tell(self._transfer, self._slopes, channel)
+
+    def _rows(self, channels: Int[np.ndarray, " axis"]) -> Float[np.ndarray, "row member"]:
+        transfer, slopes = self._transfer[channels], self._slopes[channels]
+        told = np.concatenate([_tell(transfer, slopes, axis) for axis in range(len(channels))])
+        return np.concatenate([told.real, told.imag], dtype=float)
+
+
+def _tell(transfer: np.ndarray, slopes: np.ndarray, channel: int) -> np.ndarray:
+    """Condition both arrays on a channel, in place, and return its whitened slopes (Potter's square-root form)."""
+    reads, slope = transfer[channel].copy(), slopes[channel].copy()
+    variance = 1 + (np.abs(reads) ** 2).sum(axis=1, keepdims=True)
+    gain = (transfer * reads.conj()).sum(axis=2, keepdims=True) / variance
+    slopes -= gain * slope
+    transfer -= gain * reads / (1 + variance**-0.5)
+    return slope / np.sqrt(variance)
+
+
+def _cost(variance: Float[np.ndarray, " member"]) -> float:
+    """The mean log scatter of a member without its own prior. A member that no sensor sees counts as scatter 3."""
+    own = np.maximum(1 / variance - _OTHERS**-2, 0)
+    return float(np.log(1 / (own + 0.1) + _ENOUGH**2).mean())
