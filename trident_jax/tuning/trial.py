@@ -37,8 +37,9 @@ def run_trial(config: dict[str, Any], task: Task) -> None:
     require_platform(task.platform)
     trial = Trial(number=config["number"], point=config["point"])
     say(f"Trial {trial.number} starts: {trial.options}")
-    for split in ("train", "validation"):  # now, so that the features count against no trial's time cap
-        task.design.examples(task.dataset, split)
+    # The features are made now, so that they count against no trial's time cap.
+    task.design.training_examples(task.dataset, 0)
+    task.design.examples(task.dataset, "validation")
     with SummaryWriter(str(task.study.logs_of(trial))) as log:
         trial = _train(task, trial, log)
         for summary in hparams(trial.hyperparameters, {METRIC: trial.score}):
