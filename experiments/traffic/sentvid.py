@@ -8,7 +8,6 @@ The events are Jan Kalin's (JanKalin/BrAId). The reference is the commercial SiW
 import io
 import json
 import shutil
-import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from experiments.command import run_experiment
+from experiments.results import save_figures
 from trident_jax.cli import app
 
 
@@ -62,8 +63,6 @@ def leave_one_out(data: Path, scratch: Path, *options: str) -> list[dict[str, An
 
 
 def main(data: Path) -> None:
-    from experiments.results import save_figures
-
     figures = {}
     for name, options in {"defaults": (), "every_truck_kept": ("--min-gvw", "0", "--end-limit", "1")}.items():
         with TemporaryDirectory() as scratch:
@@ -74,4 +73,4 @@ def main(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    run_experiment(main)

@@ -5,7 +5,6 @@
 The real trucks are Colin Caprani's (ccaprani/btls). Their strain is simulated too.
 """
 
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +15,8 @@ import pandas as pd
 import scipy.fft
 from jaxtyping import Float
 
+from experiments.command import run_experiment
+from experiments.results import save_figures
 from trident_jax import traffic
 from trident_jax.traffic.inputs.crossings import Crossings, each_chunk
 from trident_jax.traffic.inputs.strain import StrainFiles
@@ -96,8 +97,6 @@ def trial(
 
 
 def main(real: Path) -> None:
-    from experiments.results import save_figures
-
     started, usual, figures = time.process_time(), traffic.Limits(), dict[str, Any]()
     with TemporaryDirectory() as name:
         scratch = Path(name)
@@ -113,4 +112,4 @@ def main(real: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    run_experiment(main)

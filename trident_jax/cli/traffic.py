@@ -207,6 +207,8 @@ def _mapping(pairs: list[str] | None) -> dict[str, str]:
 
 def _print_summary(site: dict[str, Any]) -> None:
     print(f"Calibrated on {site['trucks']:,} {'simulated ' * site['simulated']}trucks.")
+    gauges = ", ".join("-" * (sign < 0) + name for name, sign in site["gauges"].items())
+    print(f"Gauges {gauges}, in {site['strain_unit']}.")
     if site["set_aside"]:
         print(f"Set aside {len(site['set_aside']):,}, all listed in the site's set-aside.csv:")
     for reason, count in Counter(row["reason"] for row in site["set_aside"]).most_common(12):
@@ -216,9 +218,7 @@ def _print_summary(site: dict[str, Any]) -> None:
     if criteria := site["calinski_harabasz"]:
         ranking = sorted(criteria, key=criteria.get, reverse=True)
         print("Calinski-Harabasz ranks k:", ", ".join(f"{k} ({criteria[k]:,.0f})" for k in ranking))
-        print(
-            f"With {len(site['clusters'])} clusters, the tree is right for {site['tree_accuracy']:.1%} of held-out trucks:"
-        )
+        print(f"The tree for k = {len(site['clusters'])} is right for {site['tree_accuracy']:.1%} of held-out trucks:")
         print(*(f"  {rule}" for rule in site["rules"]), sep="\n")
     print(f"Gross weights from strain alone agree with the WIM's within ±{site['gvw_margin']:.1%}, 19 times in 20.")
 

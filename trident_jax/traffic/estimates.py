@@ -44,6 +44,13 @@ class Reading(NamedTuple):
     def wim(self, site: Site, path: str | Path) -> Wim:
         return read_wim(path, {**site.columns, **(self.columns or {})}, self.dates or site.dates)
 
+    def history(self, site: Site, path: str | Path) -> Wim:
+        """A WIM table that is to be counted with the site's own trucks."""
+        table = self.wim(site, path)
+        if table.simulated and not site.simulated:
+            raise InputError(f"{path}: is simulated, and {site.folder} is measured. Keep the two in separate sites.")
+        return table
+
     def strain(self, site: Site, path: str | Path) -> StrainFiles:
         return StrainFiles(Path(path), {**site.columns, **(self.columns or {})}, self.dates or site.dates)
 
@@ -149,9 +156,7 @@ def observed(
     site: Site, wim: str | Path, strain: str | Path, reading: Reading, clock_offset: float | None
 ) -> pd.DataFrame:
     """A ledger from both systems, in the site's own clusters."""
-    table = reading.wim(site, wim)
-    if table.simulated and not site.simulated:
-        raise InputError(f"{wim}: is simulated, and {site.folder} is measured. Keep the two in separate sites.")
+    table = reading.history(site, wim)
     crossings = Crossings.joined(each_chunk(reading.strain(site, strain), site.layout, lambda part: part), keep=0)
     ledger = join(table, crossings.table, site.layout, site.limits, clock_offset).assign(cluster="")
     if site.framework:

@@ -15,6 +15,7 @@ from trident_jax.traffic.inputs.wim import Wim
 
 _TEXT = ("lane", "class", "truck_type", "photo")
 _NO_RECORD, _NO_ROW = _HALVES = "no strain record", "no WIM row"
+_CLOCKS_APART = pd.Timedelta(hours=27)  # at most
 
 
 def join(wim: Wim, records: pd.DataFrame, layout: Layout, limits: Limits, clock_offset: float | None) -> pd.DataFrame:
@@ -54,7 +55,9 @@ def _among(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
     for key in (["time"], ["peak"], ["gvw", "speed", "length", "axle_1"]):
         ours, theirs = (table.reindex(columns=["id", *key]).dropna() for table in (rows, others))
         if len(ours) and len(theirs):
-            found |= rows.index.isin(ours.index[pd.MultiIndex.from_frame(ours).isin(pd.MultiIndex.from_frame(theirs))])
+            theirs = theirs.assign(then=others["time"]).drop_duplicates()
+            pairs = ours.assign(now=rows["time"]).reset_index().merge(theirs)
+            found |= rows.index.isin(pairs.loc[~((pairs["now"] - pairs["then"]).abs() > _CLOCKS_APART), "index"])
     unread = rows["time"].isna() & rows["peak"].isna()
     return found | (unread & (rows["id"] + rows["reason"]).isin(others["id"] + others["reason"])).to_numpy()
 

@@ -59,6 +59,8 @@ class StrainFiles:
     @cached_property
     def paths(self) -> list[Path]:
         """In a fixed random order, so that the first ones are a fair sample."""
+        if not self.source.exists():
+            raise InputError(f"{self.source}: no such file or folder. Check the path.")
         paths = list(logger_files([self.source]))
         if len(paths) > MAX_TRUCKS:
             raise InputError(

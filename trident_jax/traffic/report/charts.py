@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from trident_jax.traffic.drift import ALL_GAUGES, LEAST_CHANGE
+from trident_jax.traffic.inputs.waveforms import windows
 from trident_jax.traffic.site import Site
 from trident_jax.traffic.twostep.clusters import LETTERS
 from trident_jax.traffic.twostep.framework import Framework
@@ -31,6 +32,7 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+_TIME = "time from the middle of the crossing (s)"
 _THUMBNAIL = (320, 200)  # pixels
 _MOST_LINES = 12  # gauges named in a legend
 _DEEPEST = 4  # levels of a tree that are drawn
@@ -48,9 +50,27 @@ def cluster_waveforms(site: Site, framework: Framework) -> str:
     for index, (letter, profile) in enumerate(zip(framework.letters, framework.profiles, strict=True)):
         label = f"{letter}: {profile['share']:.0%} of trucks"
         axes.plot(site.layout.time, framework.means[index, gauge], color=_COLOURS[index], linewidth=2, label=label)
-    axes.set(
-        xlabel="time from the middle of the crossing (s)", ylabel=f"{site.layout.gauges[gauge]} ({site.layout.unit})"
+    axes.set(xlabel=_TIME, ylabel=f"{site.layout.gauges[gauge]} ({site.layout.unit})")
+    axes.legend()
+    return _address(axes)
+
+
+def own_waveform(site: Site, truck: pd.DataFrame) -> str:
+    """One truck's predicted waveform at its most strained gauge, over the paper's answer for it."""
+    axes, layout, row = _axes(2.8), site.layout, truck.iloc[0]
+    strain = windows(site.scale.strain(truck, layout.time), layout.rate, layout)[0][0]
+    gauge = int(strain.max(axis=1).argmax())
+    axes.plot(
+        layout.time,
+        strain[gauge],
+        color="#1d2733",
+        label=f"truck {row['id'][:24]}, {site.units.show('gvw', row['gvw'])}",
     )
+    if site.framework:
+        index = LETTERS.index(row["cluster"])
+        mean = site.framework.means[index, gauge]
+        axes.plot(layout.time, mean, "--", color=_COLOURS[index], label=f"the mean of cluster {row['cluster']}")
+    axes.set(xlabel=_TIME, ylabel=f"{layout.gauges[gauge]} ({layout.unit})")
     axes.legend()
     return _address(axes)
 

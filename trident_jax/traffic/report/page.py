@@ -20,9 +20,10 @@ from trident_jax.traffic.report import charts, tables
 from trident_jax.traffic.site import Site, set_aside
 from trident_jax.traffic.twostep.framework import Framework
 
-_ROWS_SHOWN = 15  # of a table of trucks; the CSV has them all
+_ROWS_SHOWN = 10  # of a table of trucks; the CSV has them all
 _PHOTOS_SHOWN = 12  # a cluster
 _PHOTOS_TRIED = 200
+_STRAIN_ALONE = "strain alone"
 _UNFINISHED = ".unfinished"  # marks tables that an interrupted report left, and that may be replaced
 
 
@@ -64,6 +65,8 @@ def write_report(
     with charts.style():
         content = _classification(site, site.framework, ledger, sheets, compare, against) if site.framework else {}
         content["lines_chart"] = charts.influence_lines(site)
+        known = _sound_rows(ledger if new is None or _sound_rows(new).empty else new)
+        content["truck_chart"] = charts.own_waveform(site, known.nlargest(1, "peak"))
         content["drift_chart"] = charts.drift(sheets["drift"]) if sheets["drift"]["month"].nunique() > 1 else None
     page = _template().render(
         content,
@@ -90,10 +93,15 @@ def _new_data(
     if wim and strain:
         return observed(site, wim, strain, reading, clock_offset).assign(source=tables.BOTH)
     if wim and is_wim(Path(wim), {**site.columns, **(reading.columns or {})}):
-        return predicted(site, reading.wim(site, wim)).assign(source="WIM alone")
+        return predicted(site, reading.history(site, wim)).assign(source="WIM alone")
     if alone := wim or strain:
-        return weighed(site, reading.strain(site, alone)).assign(source="strain alone")
+        return weighed(site, reading.strain(site, alone)).assign(source=_STRAIN_ALONE)
     return None
+
+
+def _sound_rows(ledger: pd.DataFrame) -> pd.DataFrame:
+    """The trucks whose axles are known."""
+    return ledger[(ledger["reason"] == "") & (ledger["source"] != _STRAIN_ALONE)]
 
 
 def _assessed(site: Site, ledger: pd.DataFrame, detail: Detail) -> pd.DataFrame:
@@ -165,10 +173,10 @@ def _alerts(changes: pd.DataFrame) -> list[str]:
 
 
 def _template() -> jinja2.Template:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("trident_jax", "."), autoescape=True)
     pages.filters["cell"] = _cell
     pages.filters["percent"] = lambda share: f"{share:.1%}"
-    return pages.get_template("page.html")
+    return pages.get_template("traffic/report/page.html")
 
 
 def _cell(value: Any) -> str:

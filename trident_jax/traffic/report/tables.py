@@ -132,7 +132,7 @@ def peaks_table(site: Site, letters: list[str], ledger: pd.DataFrame) -> pd.Data
 
 
 def compared_periods(framework: Framework, trucks: pd.DataFrame, names: Sequence[str]) -> list[Period]:
-    """Use case 6: a tree for each of two months or years. By default, the last month and the one a year or a month before."""
+    """Use case 6: a tree for each of two periods: by default the last month, and a year or else a month before it."""
     months = _months(trucks)
     full = sorted(
         month for month, count in months.value_counts().items() if count >= FEWEST_CLUSTERED and month[0].isdigit()

@@ -71,7 +71,7 @@ def standin_bridge() -> Bridge:
 
 
 class Passages(NamedTuple):
-    """Trucks as the bridge feels them. An axle's force is its load times 1 + Σ amplitude·sin(2π·frequency·t + phase)."""
+    """Trucks on the road. An axle's force is its load times 1 + Σ amplitude·sin(2π·frequency·t + phase)."""
 
     loads: Float[np.ndarray, "truck axle"]  # kN; zero pads
     offsets: Float[np.ndarray, "truck axle"]  # m behind the front axle

@@ -23,6 +23,8 @@ class Partition(NamedTuple):
 
 def distinct_shapes(waveforms: Float[np.ndarray, "truck time"], enough: int) -> int:
     """How many of the waveforms differ by more than rounding, counted up to `enough`."""
+    if len(waveforms) > _SAMPLE and distinct_shapes(waveforms[:100], enough) == enough:
+        return enough
     tolerance, left, count = 1e-3 * np.abs(waveforms).max(), waveforms, 0
     while len(left) and count < enough:
         left, count = left[np.abs(left - left[0]).max(axis=1) > tolerance], count + 1
@@ -73,9 +75,9 @@ def cluster_means(values: Float[np.ndarray, "truck *value"], labels: np.ndarray,
 
 
 def is_bimodal(waveform: Float[np.ndarray, " time"]) -> bool:
-    """Whether the strain falls by a quarter of its peak between two humps, so that one truck acts nearly as two."""
+    """Whether the strain falls by a quarter between two humps, so that one truck acts nearly as two."""
     shoulders = np.minimum(np.maximum.accumulate(waveform), np.maximum.accumulate(waveform[::-1])[::-1])
-    return bool((shoulders - np.maximum(waveform, 0)).max() > 0.25 * waveform.max())
+    return bool(((waveform < 0.75 * shoulders) & (shoulders > 0.3 * waveform.max())).any())
 
 
 def _settled(waveforms: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,8 @@ _FIRST_STRIDE = 8  # trial speeds skipped in the first pass
 _LIGHTEST_AXLE = 0.025  # as a share of the truck
 # Loads spread along the road can mimic a slower truck, but not a faster one, so above the true speed the fit hardly
 # worsens. This price on log speed, against the log likelihood, picks the knee. It was chosen on simulated simple spans.
-_SPEED_PRICE = 100.0
+_SPEED_PRICE = 80.0
+_EDGE_PRICE = 60.0  # at either end of the speeds searched, so that a record which says little gets a usual speed
 _OVERSAMPLING = 32  # of the lines' transform
 
 
@@ -149,7 +150,7 @@ class Inversion:
         """For each trial speed: the whitened unit spectrum, and the QR factors of the loads along the road."""
         trials = []
         for speed, unit in zip(self._trial_speeds, self.whiten(self._transfer(self._trial_speeds)), strict=True):
-            phasors = self._phasors(self._places / speed).astype(complex)
+            phasors = np.exp(-2j * np.pi * np.outer(self.frequencies, self._places / speed))
             gram = scipy.linalg.toeplitz((np.square(np.abs(unit)).sum(axis=1) * phasors[:, 0] @ phasors.conj()).real)
             root = scipy.linalg.cholesky(gram + 1e-6 * gram[0, 0] * np.eye(len(gram)), check_finite=False)
             trials.append((unit, phasors.conj(), root))
@@ -174,7 +175,9 @@ class Inversion:
                 rows = np.flatnonzero(chosen == trial)
                 spread, explained = self._spread(target[rows], trial)
                 unexplained = np.maximum(1 - explained / energy[rows], 1e-6)
-                cost = target[0].size * np.log(unexplained) + _SPEED_PRICE * _SPEED_STEP * trial
+                off_centre = 2 * trial / trials - 1
+                price = _SPEED_PRICE * _SPEED_STEP * trial + _EDGE_PRICE * off_centre**2
+                cost = target[0].size * np.log(unexplained) + price
                 better = cost < least[rows]
                 rows = rows[better]
                 best[rows], least[rows], loads[rows] = trial, cost[better], spread[better]

@@ -159,7 +159,7 @@ def _axles(trucks: pd.DataFrame) -> Axles:
 
 
 def _level(measured: np.ndarray, fitted: np.ndarray) -> Float[np.ndarray, " truck"]:
-    """The factor that best matches the gauges' plain sum. Fine detail tells the speed, but the bulk tells the weight."""
+    """The factor that best matches the gauges' plain sum. Fine detail tells the speed, and the bulk the weight."""
     ours, theirs = fitted.sum(axis=2), measured.sum(axis=2)
     return np.vecdot(ours, theirs).real / (np.vecdot(ours, ours).real + 1e-300)
 
