@@ -59,8 +59,9 @@ def _train(task: Task, trial: Trial, log: SummaryWriter) -> Trial:
         tune.report({METRIC: epoch.validation_nagma or 0.0, "message": f"Trial {trial.number}. {epoch}"})
 
     folder = task.study.run_of(trial)
+    settings: dict[str, Any] = task.fixed | trial.hyperparameters
     try:
-        run = train(task.dataset, folder, task.design, on_epoch=on_epoch, **(task.fixed | trial.hyperparameters))
+        run = train(task.dataset, folder, task.design, on_epoch=on_epoch, **settings)
     except DivergedError:
         shutil.rmtree(folder, ignore_errors=True)
         return trial.model_copy(update={"outcome": "diverged"})
