@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
 from trident_jax.diagnosis.passages import Omission, Passage, Pool
@@ -138,7 +139,7 @@ def _examining(
     run = Run.open(run)
     # The paper's mel filters reach half the recipe's rate; Trident+ uses a fifth of it.
     slowest = 1.0 if run.design.name == "paper" else 0.5
-    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor:
+    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor, threadpool_limits(1, "blas"):
         if baseline:
             sound, omissions = surveyor.pooled(surveyor.survey_all(baseline))
             omissions = [omission._replace(reason=f"{omission.reason} (baseline)") for omission in omissions]
