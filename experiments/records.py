@@ -1,7 +1,9 @@
-"""Long recordings and faulty ones: `python -m experiments.records [--run RUN] [--hours 1 10]`. All are simulated."""
+"""Long recordings and faulty ones: `python -m experiments.records [--run RUN] [--hours 10]`. All are simulated."""
 
 import argparse
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from experiments.logger_files import joined, traffic, write_npz, write_tdms
 from experiments.results import save_figures
@@ -22,6 +25,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import records
 from trident_jax.diagnosis.survey import Survey, Surveyor
 from trident_jax.hardware import keep_compilations
+from trident_jax.progress import say
 from trident_jax.records.record import Record
 from trident_jax.training.run import Run
 
@@ -63,28 +67,43 @@ RECORD_FAULTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def command(*arguments: object) -> dict[str, Any]:
     """`trident diagnose` in a process of its own."""
-    began = time.perf_counter()
+    began, spent = time.perf_counter(), sum(os.times()[2:4])
     line = [sys.executable, "-c", MEASURED, "diagnose", *map(str, arguments), "--json"]
     done = subprocess.run(line, capture_output=True, text=True)
-    seconds = time.perf_counter() - began
+    seconds, cpu = time.perf_counter() - began, sum(os.times()[2:4]) - spent
     if done.returncode:
         sys.exit(done.stderr)
     found = json.loads(done.stdout)
     peak = int(done.stderr.split()[-1]) * 1024 / 1e6
-    return {"seconds": round(seconds, 1), "peak_mb": round(peak), "found": found["passages"]}
+    return {
+        "seconds": round(seconds, 1),
+        "cpu_seconds": round(cpu, 1),
+        "peak_mb": round(peak),
+        "found": found["passages"],
+    }
 
 
-def long_recordings(run: str, recipe: Recipe, hours: Iterable[float], folder: Path) -> dict[str, Any]:
+def long_recordings(run: str, recipe: Recipe, hours: int, folder: Path) -> dict[str, Any]:
+    def reported(name: str, passages: int) -> dict[str, Any]:
+        measured = command(run, folder / name, "--report", folder / "report.html", "--overwrite")
+        return measured | {"passages": passages, "mb": (folder / name).stat().st_size // 10**6}
+
     write_npz(folder / "one.npz", records(recipe, draw_passages(recipe, FIRST))[0])
     figures = {"one record": [command(run, folder / "one.npz") for _ in range(2)][-1]}
-    for length in hours:
-        draws = draw_passages(recipe, FIRST, np.arange(round(length * 3600 / SLOT)))
-        for suffix in (".tdms", ".npz")[: 1 + (length <= 1)]:  # NumPy writes an npz from memory
-            path, slots = folder / f"long{suffix}", traffic(recipe, draws, datetime(2024, 3, 14, 8), SLOT)
-            write_tdms(path, slots) if suffix == ".tdms" else write_npz(path, joined(slots))
-            measured = command(run, path, "--report", folder / "report.html", "--overwrite")
-            figures[f"{length:g} h{suffix}"] = measured | {"passages": draws.size, "mb": path.stat().st_size // 10**6}
-            path.unlink()
+    draws = draw_passages(recipe, FIRST, np.arange(round(3600 / SLOT)))
+    hour = joined(traffic(recipe, draws, datetime(2024, 3, 14, 8), SLOT))
+    for name, write in (("hour.npz", write_npz), ("hour.tdms", write_tdms)):
+        write(folder / name, hour)
+        figures[name] = reported(name, draws.size)
+        say(f"{name}: {figures[name]}")
+    if hours > 1:
+        # TDMS files join end to end. A few samples between the hours move the windows, so that none is a copy.
+        write_tdms(folder / "pause.tdms", replace(hour, values=hour.values[-5:]))
+        with (folder / "long.tdms").open("wb") as long:
+            for name in ["hour.tdms", "pause.tdms"] * hours:
+                with (folder / name).open("rb") as part:
+                    shutil.copyfileobj(part, long, 1 << 24)
+        figures[f"{hours} hours.tdms"] = reported("long.tdms", hours * draws.size)
     return figures
 
 
@@ -124,14 +143,15 @@ def _named(surveyor: Surveyor, passages: list[Record], fault: Callable[[np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", default="reference")
-    parser.add_argument("--hours", type=float, nargs="*", default=[1, 10], help="ten hours need 22 GB of scratch disk")
+    parser.add_argument("--hours", type=int, default=10, help="ten hours need 23 GB of scratch disk")
     parser.add_argument("--passages", type=int, default=500)
     arguments = parser.parse_args()
     keep_compilations()
     run, began = Run.open(arguments.run), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         figures = {"recordings": long_recordings(arguments.run, run.recipe, arguments.hours, Path(folder))}
-    figures["checks"] = checks(run.recipe, arguments.passages)
+    with threadpool_limits(1, "blas"):
+        figures["checks"] = checks(run.recipe, arguments.passages)
     save_figures("records", {"network": run.design.name, **figures, "seconds": round(time.perf_counter() - began)})
 
 

@@ -149,6 +149,8 @@ def test_folders_pool_against_a_baseline_and_the_report_has_the_trend(site, tmp_
     result = json.loads(out)
     assert (code, result["passages"], result["baseline_passages"]) == (0, 6, 4)
     assert [period["damaged_members"] for period in result["trend"]] == [[], [MEMBER]]
+    assert result["members"][MEMBER]["status"] in ("damaged", "in doubt")  # though half of the passages are sound
+    assert MEMBER in result["verdict"]
     assert "notes.txt: left out" in messages
     assert MEMBER in (tmp_path / "report.html").read_text()
     assert "--overwrite" in command(capsys, *arguments)[0]

@@ -111,6 +111,12 @@ def test_no_damage_found_says_what_could_not_be_seen(show, diagnosis):
     assert f"could not be seen: {UNSEEN}" in verdict
 
 
+def test_damage_in_the_latest_period_alone_is_not_diluted_away(show, diagnosis):
+    page = show(replace(diagnosis, members=diagnosis.trend[0].members).heeding_the_latest())
+    assert page.inner_text("#verdict").startswith("The bridge may have changed: the passages since 2024-03-15")
+    assert page.locator("#ranked td").all_inner_texts()[:2] == [DAMAGED, "in doubt"]
+
+
 def test_the_papers_network_gives_nodes(show, diagnosis):
     trend = tuple(period._replace(members=None) for period in diagnosis.trend)
     page = show(replace(diagnosis, members=None, trend=trend))

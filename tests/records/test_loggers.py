@@ -94,6 +94,12 @@ def test_ways_of_writing_500_hz(logged, header, times, start):
     assert (logger.rate, logger.start, len(logger.read())) == (500, start, 4)
 
 
+def test_a_vendors_name_for_the_time(tmp_path):
+    (tmp_path / "log.csv").write_text("Zeit [ms];a\n0;1,5\n4;2,5\n")
+    logger = open_logger(tmp_path / "log.csv", time="zeit")
+    assert (logger.rate, logger.channels) == (250, ("a",))
+
+
 def test_missing_rows_become_gaps_and_repeated_ones_count_once(logged):
     rows = [*range(300), 299, *range(301, 500), *range(9000, 9100)]
     logger = logged([row / 100 for row in rows])

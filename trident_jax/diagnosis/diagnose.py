@@ -86,6 +86,8 @@ class _Examiner:
             faults = [str(omission) for omission in omissions if omission.kind == "channel"]
             raise InputError("\n  ".join([str(error), *faults[:5]])) from None
         dated = sorted(passage.start for passage in passages.passages if passage.start)
+        periods = _periods([passage for passage in passages.passages if passage.start])
+        trend = tuple(self._trend(passages, periods if report else periods[-1:]))
         diagnosis = Diagnosis(
             records=tuple(dict.fromkeys(passage.record for passage in passages.passages)),
             passages=len(passages),
@@ -95,11 +97,11 @@ class _Examiner:
             members=members,
             left_out=tuple(omissions),
             span=(dated[0], dated[-1]) if dated else None,
-        )
+            trend=trend,
+        ).heeding_the_latest()
         if report:
             from trident_jax.reports.diagnosis import write_report
 
-            diagnosis = replace(diagnosis, trend=tuple(self._trend(passages)))
             write_report(diagnosis, self.run.recipe, report)
         return diagnosis
 
@@ -116,8 +118,8 @@ class _Examiner:
             survey.without(known, "it is in the baseline too; give the bridge's later records") for survey in surveys
         ]
 
-    def _trend(self, passages: Pool) -> Iterator[Period]:
-        for group in _periods([passage for passage in passages.passages if passage.start]):
+    def _trend(self, passages: Pool, periods: list[list[Passage]]) -> Iterator[Period]:
+        for group in periods:
             times = [passage.start for passage in group if passage.start]
             with suppress(InputError):  # a period that the network refuses leaves a hole in the trend
                 yield Period(min(times), max(times), len(group), *self._assess(replace(passages, passages=group)))
@@ -142,7 +144,7 @@ def _examining(
     with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor, threadpool_limits(1, "blas"):
         if baseline:
             sound, omissions = surveyor.pooled(surveyor.survey_all(baseline))
-            omissions = [omission._replace(reason=f"{omission.reason} (baseline)") for omission in omissions]
+            omissions = [omission._replace(reason=f"in the baseline, {omission.reason}") for omission in omissions]
         else:
             sound, omissions = Pool(surveyor.store, [], np.arange(0)), []
         yield _Examiner(run, surveyor, sound, omissions)

@@ -1,6 +1,6 @@
 """A diagnosis, in the names of the bridge's members and nodes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -62,7 +62,20 @@ class Diagnosis:
     members: dict[str, Member] | None  # the paper's network knows only nodes
     left_out: tuple[Omission, ...]
     span: tuple[datetime, datetime] | None  # of the dated passages
-    trend: tuple[Period, ...] = field(default=())
+    trend: tuple[Period, ...] = ()  # without a report, only the latest period
+
+    def heeding_the_latest(self) -> "Diagnosis":
+        """Pooling dilutes new damage, so what the latest period alone finds damaged is never called sound."""
+        if not self.members:
+            return self
+        doubted = {name: self.members[name]._replace(status="in doubt") for name in self.damaged_lately}
+        return replace(self, members=self.members | doubted)
+
+    @property
+    def damaged_lately(self) -> list[str]:
+        """The members, or else nodes, that are damaged in the latest period but not in all passages pooled."""
+        latest = _having(self.trend[-1].members or self.trend[-1].nodes, "damaged") if self.trend else []
+        return [name for name in latest if (self.members or self.nodes)[name].status != "damaged"]
 
     @property
     def damaged_nodes(self) -> list[str]:
@@ -79,11 +92,19 @@ class Diagnosis:
 
     @property
     def in_doubt(self) -> list[str]:
-        """Members that are more likely damaged than not, but short of the alarm's threshold."""
+        """Members that are more likely damaged than not but short of the alarm, or damaged lately."""
         return _having(self.members or {}, "in doubt")
 
     @property
     def verdict(self) -> str:
+        if not self.damaged_lately:
+            return self._pooled_verdict()
+        return (
+            f"The bridge may have changed: the passages since {self.trend[-1].start:%Y-%m-%d %H:%M} show damage at "
+            f"{_listed(self.damaged_lately)}. Diagnose those records alone. With all pooled: {self._pooled_verdict()}"
+        )
+
+    def _pooled_verdict(self) -> str:
         if self.members is None:
             if self.damaged_nodes:
                 return f"Damage found at {counted(len(self.damaged_nodes), 'node')}: {_listed(self.damaged_nodes)}."
@@ -108,6 +129,7 @@ class Diagnosis:
             "verdict": self.verdict,
             "damaged_nodes": self.damaged_nodes,
             "damaged_members": self.damaged_members,
+            "damaged_lately": self.damaged_lately,
             "in_doubt": members and self.in_doubt,
             "not_observable": members and self.not_observable,
             "node_probabilities": _probabilities(self.nodes),

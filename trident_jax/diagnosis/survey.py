@@ -143,7 +143,7 @@ class Surveyor:
         if isinstance(record, Record):
             source, name, units, notes = record, record.name, [""] * len(record.channels), []
         else:
-            source = logger = open_logger(record, self._dates, self._map.rate)
+            source = logger = open_logger(record, self._dates, self._map.rate, self._map.time)
             name, units, notes = str(record), list(logger.units), logger.notes
         wires = wire_up(name, source.channels, units, self._recipe.bridge, self._map)
         used = [channel for channel in self.store.channels if channel in wires]

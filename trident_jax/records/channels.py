@@ -64,6 +64,7 @@ class ChannelMap(Schema):
     sensitivity: Sensitivity | None = None
     rate: Annotated[float, plausible(1, 1e6, "in Hz")] | None = None  # for files without usable times
     dates: DateOrder | None = None
+    time: str | None = None  # the column of times, if it has another name
 
     @field_validator("channels", mode="before")
     @classmethod

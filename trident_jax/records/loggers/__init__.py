@@ -16,15 +16,20 @@ _TEXT = (".csv", ".txt", ".tsv", ".dat", ".asc", ".lvm")
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".mat", ".h5", ".npy", ".zip", ".gz", ".parquet")
 
 
-def open_logger(path: str | Path, dates: DateOrder | None = None, rate: float | None = None) -> Logger:
-    """Open a file by its suffix. `rate` (Hz) serves a file that has no times of its own."""
+def open_logger(
+    path: str | Path, dates: DateOrder | None = None, rate: float | None = None, time: str | None = None
+) -> Logger:
+    """Open a file by its suffix. `rate` (Hz) serves a file that has no times of its own.
+
+    `time` is a vendor's name for the column of times.
+    """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     if path.suffix.lower() in _NOT_TEXT:
         raise InputError(f"{path}: Trident does not read {path.suffix} files. Save it as CSV, TDMS, UFF 58 or npz.")
     reader = import_module(f"{__name__}.{_READERS.get(path.suffix.lower(), 'text')}")  # some are slow to import
-    return Logger(path, reader.open_source(path, dates), rate)
+    return Logger(path, reader.open_source(path, dates, time), rate)
 
 
 def logger_files(paths: Iterable[str | Path]) -> list[Path]:

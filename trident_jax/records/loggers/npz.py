@@ -14,13 +14,13 @@ from trident_jax.records.loggers.source import Chunk, Source, chunk_rows, find_t
 from trident_jax.tables import DateOrder
 
 
-def open_source(path: Path, dates: DateOrder | None) -> Source:
+def open_source(path: Path, dates: DateOrder | None, time_column: str | None) -> Source:
     with readable_as("an npz file", path), zipfile.ZipFile(path) as archive:
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         headers = [(entry.filename[:-4], *_header(archive.open(entry))) for entry in entries]
     arrays = [(name, rows, dtype) for name, rows, dtype in headers if rows > 1 and dtype.kind in "fiuMU"]
     lengths = {name: rows for name, rows, _ in arrays}
-    time, time_unit = find_time(lengths)
+    time, time_unit = find_time(lengths, time_column)
     names = [name for name, _, dtype in arrays if name != time and dtype.kind in "fiu"]
     if not names:
         raise InputError(f"{path}: holds no one-dimensional arrays of numbers. Save `time`, and an array a channel.")

@@ -47,13 +47,15 @@ def split_unit(column: str) -> tuple[str, str]:
     return column.strip(), ""
 
 
-def find_time(columns: Iterable[str]) -> tuple[str | None, str]:
+def find_time(columns: Iterable[str], named: str | None = None) -> tuple[str | None, str]:
     """The column that holds the times, and the unit in its name."""
     found: dict[str, tuple[str, str]] = {}
     for column in columns:
         name, unit = split_unit(unicodedata.normalize("NFKC", column))
         if suffixed := re.fullmatch(r"(.+)[_/ ](s|sec|ms|us|μs|ns|utc)", name, re.IGNORECASE):
             name, unit = suffixed.groups()
+        if named and named.casefold() in (column.casefold(), name.casefold()):
+            return column, unit
         found.setdefault(re.sub(r"[\s_/-]", "", name.lower()), (column, unit))
     return next((found[name] for name in _TIME_NAMES if name in found), (None, ""))
 

@@ -45,11 +45,11 @@ class _Terse(io.BufferedReader):
         return data[:4] + bytes([data[4] & ~(_METADATA | _NEW_OBJECTS)]) + data[5:] if repeated else data
 
 
-def open_source(path: Path, dates: DateOrder | None) -> Source:
+def open_source(path: Path, dates: DateOrder | None, time_column: str | None) -> Source:
     with readable_as("a TDMS file", path), _Terse(path) as raw:
         file = TdmsFile.read_metadata(raw)
         found = [channel for group in file.groups() for channel in group.channels() if len(channel) > 1]
-        time_name, time_unit = find_time(channel.name for channel in found)
+        time_name, time_unit = find_time((channel.name for channel in found), time_column)
         numeric = [channel for channel in found if channel.name != time_name and channel.dtype.kind in "fiu"]
         if not numeric:
             raise InputError(f"{path}: holds no channel of numbers. Export it again.")

@@ -15,9 +15,9 @@ from trident_jax.tables.table import BLOCK
 _MOST_NOTES = 3
 
 
-def open_source(path: Path, dates: DateOrder | None) -> Source:
+def open_source(path: Path, dates: DateOrder | None, time_column: str | None) -> Source:
     opening = next(stream_table(path))
-    time, time_unit = find_time(opening.columns)
+    time, time_unit = find_time(opening.columns, time_column)
     names = [name for name in opening.columns if name != time and name.lower() not in ("date", "record")]
     stamped = time is not None and any(":" in cell for cell in opening.cells[time][:5].to_pylist())
     notes: list[str] = []

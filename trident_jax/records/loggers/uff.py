@@ -21,7 +21,7 @@ _AXES = {1: "x", 2: "y", 3: "z"}
 Function = dict[str, Any]
 
 
-def open_source(path: Path, dates: DateOrder | None) -> Source:
+def open_source(path: Path, dates: DateOrder | None, time_column: str | None) -> Source:
     functions = _time_responses(path)
     first = functions[0]
     if any(len(f["x"]) != len(first["x"]) or not np.allclose(f["x"], first["x"], atol=1e-7) for f in functions):
