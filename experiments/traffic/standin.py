@@ -101,7 +101,7 @@ def main(real: Path) -> None:
     with TemporaryDirectory() as name:
         scratch = Path(name)
         for bounce in (5, 10):
-            halves = [{"trucks": TRUCKS, "bounce": bounce / 100}] * 2
+            halves: list[dict[str, Any]] = [{"trucks": TRUCKS, "bounce": bounce / 100}] * 2
             (figures[f"bounce_{bounce}"],) = trial(scratch / str(bounce), halves, [usual], SEEDS)
         halves = [{"vehicles": scratch / f"half{half}.csv"} for half in (0, 1)]
         for half in (0, 1):

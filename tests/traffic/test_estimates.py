@@ -57,9 +57,12 @@ def test_a_handful_of_trucks_calibrates_weights(tmp_path, span, command, changes
 
 
 def test_signs_names_and_scale_are_options(tmp_path, simple, span, command):
-    volts = replace(span, gains=(-0.003, -0.0022, -0.001), noise=0.003)
+    volts = replace(span, gains=(-0.003, -0.0022, -0.001), noise=0.003, units=" (V)")
     wim, strain = volts.write(tmp_path, span.trucks(6))
-    options = ("--column", "S1=north", "--gauges", "-north,S3", "--microstrain-per-unit", 100)
+    for file, name in [(wim, "Datum"), *((file, "Zeit") for file in strain.iterdir())]:
+        file.write_text(file.read_text().replace("time", name))
+    options = ("--column", "Datum=time", "--column", "Zeit=time", "--column", "S1 (V)=north")
+    options += ("--gauges", "-north,S3", "--microstrain-per-unit", 100)
     assert command("calibrate", wim, strain, "--out", tmp_path / "site", *options, "--json")["gauges"] == {
         "north": -1,
         "S3": -1,

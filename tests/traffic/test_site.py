@@ -81,3 +81,11 @@ def test_drift_raises_an_alert(tmp_path, simple, span, factors, alert):
     alerts = traffic.write_report(simple.site, tmp_path / "report.html", *later)["alerts"]
     assert [alert in text for text in alerts] == [True] * bool(alert)
     assert pd.read_csv(tmp_path / "report-tables" / "drift.csv")["month"].unique().tolist() == ["2021-05", "2021-06"]
+
+
+def test_drift_is_seen_in_new_data_of_the_calibrations_own_month(tmp_path, simple, span):
+    weaker = replace(span, gains=tuple(1.1 * gain for gain in span.gains))
+    (alert,) = traffic.write_report(simple.site, tmp_path / "report.html", *weaker.write(tmp_path, simple.trucks))[
+        "alerts"
+    ]
+    assert "in 2021-05 (later), strain per unit of weight is +10% on all gauges" in alert

@@ -26,7 +26,9 @@ def test_ragged_and_damaged_records_are_aligned_or_set_aside_by_name(tmp_path, s
         "0003": lambda lines: [*lines[:300], lines[300][:12]],
         "0004": lambda lines: lines[:170],
         "0005": lambda lines: [],
-        "0006": lambda lines: [line.replace(",", ";").replace(".", ",").replace("\n", "\r\n") for line in lines],
+        "0006": lambda lines: [
+            line.lower().replace(",", ";").replace(".", ",").replace("\n", "\r\n") for line in lines
+        ],
         "0007": lambda lines: [line.rsplit(",", 1)[0] + "\n" for line in lines],
     }
     for name, edit in edits.items():

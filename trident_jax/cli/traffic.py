@@ -182,7 +182,8 @@ def report(
     if as_json:
         print_json(findings)
     else:
-        print(*findings["alerts"], f"Wrote {findings['report']} and {findings['tables']}.", sep="\n")
+        note = ", from simulated data" * findings["simulated"]
+        print(*findings["alerts"], f"Wrote {findings['report']} and {findings['tables']}{note}.", sep="\n")
 
 
 def _listed(text: str) -> tuple[str, ...]:

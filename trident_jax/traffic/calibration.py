@@ -22,7 +22,13 @@ from trident_jax.traffic.inputs.strain import StrainFiles
 from trident_jax.traffic.inputs.wim import Wim, read_wim
 from trident_jax.traffic.site import SITE, Site, set_aside
 from trident_jax.traffic.twostep.clusters import LETTERS
-from trident_jax.traffic.twostep.framework import FEWEST_CLUSTERED, MAX_CLUSTERS, build_framework, try_clusters
+from trident_jax.traffic.twostep.framework import (
+    FEWEST_CLUSTERED,
+    MAX_CLUSTERS,
+    Framework,
+    build_framework,
+    try_clusters,
+)
 from trident_jax.traffic.weighing.scale import FEWEST_TRUCKS, fit_scale
 
 _WINDOW_BYTES = 120e6  # of whole windows kept for the influence lines; a large site's other records are not needed
@@ -54,7 +60,10 @@ def calibrate(
     if microstrain_per_unit is not None and not 0 < microstrain_per_unit < np.inf:
         raise InputError(f"--microstrain-per-unit {microstrain_per_unit:g}: give a factor above zero.")
     out, limits, columns = Path(out), limits or Limits(), dict(columns or {})
-    table, files = read_wim(wim, columns, dates), StrainFiles(Path(strain), columns, dates)
+    table = read_wim(wim, columns, dates)
+    rows = table.trucks.assign(reason=wim_reasons(table.trucks, limits, table.units))
+    _require_trucks(rows, rows["reason"] == "")
+    files = StrainFiles(Path(strain), columns, dates, set(rows.loc[rows["reason"] == "", "id"].tolist()))
     options = {"clusters": clusters, "gauges": gauges, "scale": microstrain_per_unit, "clock_offset": clock_offset}
     settings = options | asdict(limits) | {"columns": columns, "dates": dates, "strain": files.fingerprint()}
     settings["wim"] = hashlib.sha256(Path(wim).read_bytes()).hexdigest()
@@ -84,6 +93,8 @@ def add(
 ) -> dict[str, int]:
     """Add a later period to a site's history. Its clusters, tree and lines stay, so the letters keep their meaning."""
     site = Site.open(site)
+    if site.simulated:
+        say(f"{site.folder} was calibrated on simulated data.")
     with locked(site.folder):
         before = site.ledger()
         new = observed(site, wim, strain, Reading(columns, dates), clock_offset).assign(calibration=False)
@@ -124,33 +135,20 @@ def _calibrated(
     scale: float | None,
     clock_offset: float | None,
 ) -> tuple[Site, pd.DataFrame]:
-    rows = wim.trucks.assign(reason=wim_reasons(wim.trucks, limits, wim.units))
-    _require_trucks(rows, rows["reason"] == "")
-    slow = 0.8 * rows.loc[rows["reason"] == "", "speed"].quantile(0.05)
+    slow = 0.8 * wim.trucks.loc[wim.trucks["reason"] == "", "speed"].quantile(0.05)
     layout = learn_layout(files, gauges, scale, _LONGER_TRUCK / slow)
     keep = max(int(_WINDOW_BYTES / (4 * len(layout.gauges) * layout.samples)), 2000)
     crossings = Crossings.joined(each_chunk(files, layout, lambda part: part), keep)
     read = crossings.table.iloc[: len(crossings.waveforms)]
     limits = replace(limits, end_limit=limits.end_limit or end_limit_for(read["ends"], read["height"]))
-    ledger = join(wim, crossings.table, layout, limits, clock_offset).assign(cluster="", calibration=True)
+    ledger = join(wim, crossings.table, layout, limits, clock_offset).assign(calibration=True)
 
     trucks = ledger[ledger["reason"] == ""].sort_values("record")
     sample = trucks[trucks["record"] < len(crossings.windows)]
     _require_trucks(ledger, ledger.index.isin(sample.index))
     waveforms, windows = crossings.waveforms[trucks["record"]], crossings.windows[sample["record"]]
-    framework, tried = None, {}
-    if clusters or len(trucks) >= FEWEST_CLUSTERED:
-        tried = try_clusters(waveforms, trucks["peak"].to_numpy(), clusters)
-    if tried:
-        count = clusters or max(tried, key=lambda k: tried[k].criterion)
-        framework = build_framework(tried, count, trucks, waveforms, windows)
-        for name, k in {"cluster": count, **{f"cluster_of_{k}": k for k in tried}}.items():
-            ledger[name] = (
-                pd.Series(np.array(list(LETTERS))[tried[k].labels], trucks.index).reindex(ledger.index).fillna("")
-            )
-    else:
-        say(f"{len(trucks)} sound trucks are too few, or too alike, for clusters. This site weighs and predicts only.")
-
+    framework, letters = _two_steps(trucks, waveforms, windows, clusters)
+    ledger = ledger.assign(**letters.reindex(ledger.index, fill_value=""))
     weigher = fit_scale(windows, layout.rate, sample)
     predicted = np.abs(weigher.strain(sample.iloc[:500], layout.time)).max(axis=(1, 2))
     site = Site(
@@ -168,6 +166,21 @@ def _calibrated(
         framework=framework,
     )
     return site, ledger
+
+
+def _two_steps(
+    trucks: pd.DataFrame, waveforms: np.ndarray, windows: np.ndarray, clusters: int | None
+) -> tuple[Framework | None, pd.DataFrame]:
+    """The framework, and each truck's letter under the chosen count and under every other one."""
+    enough = clusters or len(trucks) >= FEWEST_CLUSTERED
+    tried = try_clusters(waveforms, trucks["peak"].to_numpy(), clusters) if enough else {}
+    if not tried:
+        say(f"{len(trucks)} sound trucks are too few, or too alike, for clusters. This site weighs and predicts only.")
+        return None, pd.DataFrame({"cluster": ""}, trucks.index)
+    count = clusters or max(tried, key=lambda k: tried[k].criterion)
+    columns = {"cluster": count} | {f"cluster_of_{k}": k for k in tried}
+    letters = {name: np.array(list(LETTERS))[tried[k].labels] for name, k in columns.items()}
+    return build_framework(tried, count, trucks, waveforms, windows), pd.DataFrame(letters, trucks.index)
 
 
 def _require_trucks(ledger: pd.DataFrame, usable: np.ndarray) -> None:

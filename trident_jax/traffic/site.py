@@ -24,6 +24,7 @@ from trident_jax.traffic.weighing.scale import Accuracy, Scale
 SITE = Format("site", 1, "trident traffic calibrate")
 SET_ASIDE = "set-aside.csv"
 _LEDGER = "trucks.parquet"
+_PLAIN = ("simulated", "columns", "dates", "envelope", "peak_gain", "high_peak")  # fields stored as they are
 _CLUSTER_ARRAYS = ("centres", "means", "radii")
 
 
@@ -69,7 +70,7 @@ class Site:
             raise _damaged(self.folder / _LEDGER) from None
 
     def save(self) -> None:
-        stored = {name: getattr(self, name) for name in _PLAIN} | {
+        stored: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN} | {
             "units": self.units,
             "limits": asdict(self.limits),
             "layout": asdict(self.layout),
@@ -120,9 +121,6 @@ class Site:
             framework=framework,
             **{name: stored[name] for name in _PLAIN},
         )
-
-
-_PLAIN = ("simulated", "columns", "dates", "envelope", "peak_gain", "high_peak")
 
 
 def set_aside(ledger: pd.DataFrame) -> pd.DataFrame:

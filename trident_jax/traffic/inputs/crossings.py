@@ -158,11 +158,14 @@ def _microstrain_per_unit(units: Sequence[str], peak: float) -> float | None:
 
 def _sorted_out(read: list[Batch | Rejected], gauges: tuple[str, ...]) -> tuple[list[Batch], list[Rejected]]:
     batches, rejected = [], [item for item in read if isinstance(item, Rejected)]
+    folded = {gauge.casefold(): gauge for gauge in gauges}
     for batch in (item for item in read if isinstance(item, Batch)):
+        names = (name if name in gauges else folded.get(name.casefold(), name) for name in batch.gauges)
+        batch = batch._replace(gauges=tuple(names))
         if missing := [gauge for gauge in gauges if gauge not in batch.gauges]:
-            close = get_close_matches(missing[0], batch.gauges, 1, 0)[0]
-            reason = f"the record has no gauge {missing[0]!r}; if it is {close!r}, pass --column '{close}={missing[0]}'"
-            rejected += [Rejected(name, reason) for name in batch.ids]
+            spare = get_close_matches(missing[0], set(batch.gauges) - set(gauges), 1, 0)
+            advice = f"; if it is {spare[0]!r}, pass --column '{spare[0]}={missing[0]}'" if spare else ""
+            rejected += [Rejected(name, f"the record has no gauge {missing[0]!r}{advice}") for name in batch.ids]
             continue
         batch = batch.only(gauges)
         whole = np.isfinite(batch.values.sum(axis=(1, 2)))

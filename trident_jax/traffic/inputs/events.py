@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 _TICK = 0.1  # s over which strain is averaged
 _LEVEL = 60.0  # s over which the level at rest is taken
@@ -49,7 +50,7 @@ def split_at_pauses(blocks: Iterable[Stretch], rate: float) -> Iterator[Stretch]
             yield first + start, values[start:end]
 
 
-def _runs(marked: np.ndarray, pause: int) -> list[tuple[int, int]]:
+def _runs(marked: ArrayLike, pause: int) -> list[tuple[int, int]]:
     at = np.flatnonzero(marked)
     return [
         (int(run[0]), int(run[-1]) + 1) for run in np.split(at, np.flatnonzero(np.diff(at) > pause) + 1) if len(run)

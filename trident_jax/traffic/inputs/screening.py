@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from sim.errors import InputError
 from trident_jax.traffic import robust
-from trident_jax.traffic.inputs.trucks import axle_loads
+from trident_jax.traffic.inputs.trucks import axle_loads, months_of
 from trident_jax.traffic.units import KIP, Units
 
 NOT_AT_REST = "the waveform is not at rest at its start or end"
@@ -67,11 +67,10 @@ def company_reasons(trucks: pd.DataFrame, areas: Float[np.ndarray, "truck gauge"
     """
     ratio = areas.sum(axis=1) * trucks["speed"].to_numpy() / trucks["gvw"].to_numpy()
     reasons = np.full(len(trucks), "", object)
-    month = trucks["time"].to_numpy().astype("datetime64[M]").astype(np.int64)
-    keys = pd.DataFrame({"lane": trucks["lane"].to_numpy(), "month": month})
-    keys["month"] = keys["month"].where(keys.groupby(["lane", "month"]).transform("size") >= _FEWEST_IN_A_MONTH, -1)
+    keys = pd.DataFrame({"lane": trucks["lane"], "month": months_of(trucks)}).reset_index(drop=True)
+    keys["month"] = keys["month"].where(keys.groupby(["lane", "month"]).transform("size") >= _FEWEST_IN_A_MONTH, "")
     for (lane, month), rows in keys.groupby(["lane", "month"]).indices.items():
-        peers = rows if month != -1 else np.flatnonzero(keys["lane"] == lane)
+        peers = rows if month else np.flatnonzero(keys["lane"] == lane)
         if len(peers) >= _FEWEST_COMPARED:
             usual, pattern = np.median(ratio[peers]), np.median(shares[peers], axis=0)
             allowed = max(5 * robust.spread(ratio[peers]), (0.2 + 2 / len(peers)) * abs(usual))

@@ -8,7 +8,8 @@ import hashlib
 import io
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,8 @@ from jaxtyping import Float
 
 from sim.errors import InputError
 from trident_jax.progress import say
-from trident_jax.records.loggers import logger_files, open_logger
+from trident_jax.records.loggers import Logger, logger_files, open_logger
+from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
 from trident_jax.traffic.inputs.events import crossings_in, split_at_pauses
 from trident_jax.traffic.inputs.waveforms import Batch
@@ -54,6 +56,7 @@ class StrainFiles:
     source: Path
     columns: Mapping[str, str] = field(default_factory=dict)
     dates: DateOrder | None = None
+    wanted: Container[str] = ()  # ids whose files are read first
     _patterns: dict[bytes, _Pattern | None] = field(default_factory=dict)
 
     @cached_property
@@ -67,7 +70,7 @@ class StrainFiles:
                 f"{self.source}: more than {MAX_TRUCKS:,} files. Split it, and add the later months after."
             )
         random.Random(0).shuffle(paths)
-        return paths
+        return sorted(paths, key=lambda path: path.stem not in self.wanted)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -111,7 +114,7 @@ class StrainFiles:
 
     def _pattern(self, path: Path, body: bytes) -> _Pattern | None:
         """The meaning under which the plain parser gives this file just as the reader does, if there is one."""
-        read, *more = [*self._read_one(path)] or [None]
+        read, *more = self._read_one(path)
         if more or not isinstance(read, Batch):
             return None
         for tick in (1.0, 1e-3) if np.isnat(read.starts[0]) else (None,):
@@ -122,9 +125,17 @@ class StrainFiles:
                     return pattern
         return None
 
+    def _open(self, path: Path) -> Logger:
+        """The vendor's names for `time` may be the WIM table's as well as the logger's, so each is tried."""
+        *others, last = [vendor for vendor, ours in self.columns.items() if ours.casefold() == "time"] or [""]
+        for name in others:
+            with suppress(InputError):
+                return open_logger(path, self.dates, time=name)
+        return open_logger(path, self.dates, time=last or None)
+
     def _read_one(self, path: Path) -> Iterator[Batch | Rejected]:
         try:
-            log = open_logger(path, dates=self.dates)
+            log = self._open(path)
             blocks = split_at_pauses(log.blocks(), log.rate) if log.start else log.blocks()
             stretches = list(crossings_in(blocks, log.rate, _ONE_CROSSING[log.start is not None]))
         except InputError as error:
@@ -132,7 +143,8 @@ class StrainFiles:
                 raise
             yield Rejected(path.stem, f"unreadable record: {error}")
             return
-        gauges = tuple(self.columns.get(channel, channel) for channel in log.channels)
+        renamed = {split_unit(vendor)[0]: ours for vendor, ours in self.columns.items()}
+        gauges = tuple(renamed.get(channel, channel) for channel in log.channels)
         origin = np.datetime64(log.start or "NaT", "ns")
         cut = [note for note in log.notes if "is cut" in note]
         if cut and len(stretches) > 1:
@@ -145,7 +157,7 @@ class StrainFiles:
                 yield Rejected(name, f"the record has only {len(values)} samples")
             else:
                 start = origin + np.timedelta64(round(first / log.rate * 1e9), "ns")
-                yield Batch([name], values.T[None], log.rate, start[None], gauges, tuple(log.units))
+                yield Batch([name], values.T[None], log.rate, np.array([start]), gauges, tuple(log.units))
         if not stretches:
             yield Rejected(path.stem, "no crossing was found in the record")
 

@@ -31,3 +31,8 @@ def with_axles(
     columns = {f"axle_{i}": load for i, load in enumerate(loads.T, 1)}
     columns |= {f"spacing_{i}_{i + 1}": spacing for i, spacing in enumerate(spacings.T, 1)}
     return trucks.assign(axles=(loads > 0).sum(axis=1), **columns)
+
+
+def months_of(trucks: pd.DataFrame) -> pd.Series:
+    months = trucks["time"].to_numpy().astype("datetime64[M]").astype(str)
+    return pd.Series(months, trucks.index, name="month").replace("NaT", "undated")

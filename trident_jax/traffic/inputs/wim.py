@@ -45,6 +45,7 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
     measures = {name: _measure(table, name, named[name], unit) for name, unit in units.items()}
     loads, spacings = _axles(table, measures)
     text = {name: table.text(named[name]) if name in named else "" for name in ("truck_type", "photo", "source")}
+    folder = path.resolve().parent
     trucks = pd.DataFrame(
         {
             "id": table.text(named["id"]) if "id" in named else [f"line {line}" for line in table.lines],
@@ -53,7 +54,7 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
             "lane": _labels(table, named.get("lane"), "1"),
             "class": _labels(table, named.get("class"), ""),
             "truck_type": text["truck_type"],
-            "photo": text["photo"],
+            "photo": [photo and str(folder / photo.replace("\\", "/")) for photo in text["photo"]] or "",
             "speed": measures["speed"],
             "length": measures.get("length", spacings.sum(axis=1)),
             "gvw": measures.get("gvw", loads.sum(axis=1)),
@@ -65,11 +66,7 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
         cut = {"id": f"line {table.cut_line}", "line": table.cut_line, "reason": "the file is cut short in this row"}
         blank = dict.fromkeys(["lane", "class", "truck_type", "photo"], "") | {"axles": 0}
         trucks = pd.concat([trucks, pd.DataFrame([cut | blank])], ignore_index=True)
-    folder = path.resolve().parent
     shown = Units(units.get("gvw", units["axle_1"]), units.get("spacing_1_2", "m"), units["speed"])
-    trucks["photo"] = [
-        photo and f"{folder}/{photo}" if not photo.startswith("/") else photo for photo in trucks["photo"]
-    ]
     return Wim(trucks, shown, SIMULATED in text["source"])
 
 
@@ -97,6 +94,7 @@ def _recognise(table: Table, columns: Mapping[str, str]) -> tuple[dict[str, str]
     mapped = {table.find(vendor): ours for vendor, ours in columns.items()}
     named: dict[str, str] = {}
     units: dict[str, str] = {}
+    unitless: dict[str, str] = {}
     for column in table.columns:
         name = _plain(mapped.get(column, column))
         if found := _MEASURE.fullmatch(name):
@@ -104,16 +102,18 @@ def _recognise(table: Table, columns: Mapping[str, str]) -> tuple[dict[str, str]
             unit = unit or _plain(table.units.get(column, ""))
             unit = _SPELLINGS.get(unit, unit)
             if unit not in choices(name):
-                if "_" not in name and sum(_plain(other).startswith(name) for other in table.columns) > 1:
-                    continue  # such as speed_limit beside speed_mph
-                raise InputError(
-                    f"{table.path}: the column {column!r} needs its unit, one of {', '.join(choices(name))}. "
-                    f"Rename it, or pass --column '{column}={name}_{next(iter(choices(name)))}'."
-                )
+                unitless[name] = column  # harmless if it is such as speed_limit, beside speed_mph
+                continue
             units[name] = unit
         if name in named:
             raise InputError(f"{table.path}: {named[name]!r} and {column!r} both give {name}. Remove one.")
         named[name] = column
+    for name, column in unitless.items():
+        if name not in units:
+            raise InputError(
+                f"{table.path}: the column {column!r} needs its unit, one of {', '.join(choices(name))}. "
+                f"Rename it, or pass --column '{column}={name}_{next(iter(choices(name)))}'."
+            )
     for stamp in ("timestamp", "datetime", "date_time", "date"):
         if stamp in named:
             named.setdefault("time", named[stamp])

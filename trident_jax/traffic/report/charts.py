@@ -35,7 +35,7 @@ _STYLE = {
 _TIME = "time from the middle of the crossing (s)"
 _THUMBNAIL = (320, 200)  # pixels
 _MOST_LINES = 12  # gauges named in a legend
-_DEEPEST = 4  # levels of a tree that are drawn
+_DEEPEST = 5  # levels of a tree that are drawn
 
 
 @contextmanager
@@ -169,7 +169,7 @@ def _axes(height: float = 3.2) -> Axes:
 
 
 def _by_month(axes: Axes, months: int) -> str:
-    axes.set_xticks(range(0, months, 1 + months // 12))
+    axes.set_xticks(range(0, months, 1 + months // 9))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return _address(axes)
 

@@ -49,25 +49,25 @@ def write_report(
     folder = out.with_name(f"{out.stem}-tables")
     require_new(out, overwrite)
     new = _new_data(site, wim, strain, Reading(columns, dates), clock_offset)
-    ledger = site.ledger().assign(source=tables.BOTH)
-    ledger = _assessed(site, ledger if new is None else merged(ledger, new.assign(calibration=False)), detail)
-    measured = ledger[(ledger["source"] == tables.BOTH) & ledger["reason"].isin(["", UNLIKE])]
+    history = site.ledger().assign(source=tables.BOTH)
+    ledger = _assessed(site, history if new is None else merged(history, new.assign(calibration=False)), detail)
     sheets = {
         "red-flags": tables.red_flags_table(site, ledger),
         "highest-peaks": tables.trucks_table(site, ledger.nlargest(_ROWS_SHOWN, "peak")),
-        "drift": drift(measured, site.layout),
+        "drift": drift(_compared_with_calibration(history, new), site.layout),
         "set-aside": set_aside(ledger),
         "trucks": tables.trucks_table(site, ledger),
     }
     if new is not None:
         sheets["new-trucks"] = tables.trucks_table(site, _assessed(site, new, detail))
-    alerts = _alerts(sheets["drift"])
+    changes = sheets["drift"]
+    alerts = _alerts(changes)
     with charts.style():
         content = _classification(site, site.framework, ledger, sheets, compare, against) if site.framework else {}
         content["lines_chart"] = charts.influence_lines(site)
         known = _sound_rows(ledger if new is None or _sound_rows(new).empty else new)
         content["truck_chart"] = charts.own_waveform(site, known.nlargest(1, "peak"))
-        content["drift_chart"] = charts.drift(sheets["drift"]) if sheets["drift"]["month"].nunique() > 1 else None
+        content["drift_chart"] = charts.drift(changes) if (changes["month"] != changes["since"]).any() else None
     page = _template().render(
         content,
         site=site,
@@ -97,6 +97,14 @@ def _new_data(
     if alone := wim or strain:
         return weighed(site, reading.strain(site, alone)).assign(source=_STRAIN_ALONE)
     return None
+
+
+def _compared_with_calibration(history: pd.DataFrame, new: pd.DataFrame | None) -> pd.DataFrame:
+    """The trucks that both systems saw. New ones are held against the calibration even if they share its dates."""
+    if new is not None and (new["source"] == tables.BOTH).all():
+        later = merged(new.assign(calibration=False), history[~history["calibration"]])
+        history = pd.concat([history[history["calibration"]], later], ignore_index=True)
+    return history[history["reason"].isin(["", UNLIKE])]
 
 
 def _sound_rows(ledger: pd.DataFrame) -> pd.DataFrame:
@@ -145,7 +153,7 @@ def _classification(
 
 def _cards(site: Site, members: pd.DataFrame) -> list[dict[str, Any]]:
     """The cluster's photos. Where it has none, a few trucks are shown by their axles."""
-    photos = {}
+    photos: dict[int, str] = {}
     for row, photo in members.loc[members["photo"] != "", "photo"].head(_PHOTOS_TRIED).items():
         if len(photos) < _PHOTOS_SHOWN and (address := charts.thumbnail(photo)):
             photos[row] = address

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sim.errors import InputError
+from trident_jax.traffic.inputs.trucks import months_of
 from trident_jax.traffic.site import Site
 from trident_jax.traffic.twostep.framework import FEWEST_CLUSTERED, Framework, common
 from trident_jax.traffic.twostep.tree import Tree, feature_name, fit_tree
@@ -111,7 +112,7 @@ def trucks_table(site: Site, ledger: pd.DataFrame) -> pd.DataFrame:
 
 def shares_table(letters: list[str], trucks: pd.DataFrame) -> pd.DataFrame:
     """The paper's Table 3: each month's percentage of trucks in each cluster, and in the heavier ones together."""
-    months = _months(trucks)
+    months = months_of(trucks)
     counts = pd.crosstab(months, trucks["cluster"]).reindex(columns=letters, fill_value=0)
     shares = 100 * counts.div(counts.sum(axis=1), axis=0)
     for first in range(1, min(len(letters) - 1, 3)):
@@ -125,7 +126,7 @@ def shares_table(letters: list[str], trucks: pd.DataFrame) -> pd.DataFrame:
 
 def peaks_table(site: Site, letters: list[str], ledger: pd.DataFrame) -> pd.DataFrame:
     """The paper's Table 4: each month's mean peak in each cluster, and its highest of any crossing."""
-    months, peaks = _months(ledger), ledger["peak"].astype(float)
+    months, peaks = months_of(ledger), ledger["peak"].astype(float)
     table = peaks.groupby([months, ledger["cluster"]]).mean().unstack().reindex(columns=letters)
     table["highest"] = peaks.groupby(months).max()
     return table.map(_rounded).add_suffix(f" ({site.layout.unit})").reset_index()
@@ -133,7 +134,7 @@ def peaks_table(site: Site, letters: list[str], ledger: pd.DataFrame) -> pd.Data
 
 def compared_periods(framework: Framework, trucks: pd.DataFrame, names: Sequence[str]) -> list[Period]:
     """Use case 6: a tree for each of two periods: by default the last month, and a year or else a month before it."""
-    months = _months(trucks)
+    months = months_of(trucks)
     full = sorted(
         month for month, count in months.value_counts().items() if count >= FEWEST_CLUSTERED and month[0].isdigit()
     )
@@ -194,8 +195,3 @@ def _range(values: pd.Series) -> str:
 
 def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
-
-
-def _months(ledger: pd.DataFrame) -> pd.Series:
-    months = ledger["time"].to_numpy().astype("datetime64[M]").astype(str)
-    return pd.Series(months, ledger.index, name="month").replace("NaT", "undated")

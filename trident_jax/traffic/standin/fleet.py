@@ -61,7 +61,8 @@ def draw_trucks(rng: np.random.Generator, count: int) -> pd.DataFrame:
         rear = kind.rear * rng.normal(1, 0.05, size)
         loads[rows, 0] = steering * KIP
         loads[rows, 1 : size[1] + 1] = ((gross - steering) / rear.sum(axis=1))[:, None] * rear * KIP
-        spacings[rows, : size[1]] = rng.uniform(*np.transpose(kind.spacings), size) * FOOT
+        least, greatest = np.transpose(kind.spacings)
+        spacings[rows, : size[1]] = rng.uniform(least, greatest, size) * FOOT
     trucks = pd.DataFrame(
         {
             "class": np.array([str(kind.fhwa_class) for kind in _MIX])[kinds],

@@ -87,7 +87,7 @@ def _profile(members: pd.DataFrame, centre: Float[np.ndarray, " time"], total: i
     return {
         "share": round(len(members) / total, 4),
         "waveform": "bimodal" if is_bimodal(centre) else "not bimodal",
-        "peak": members["peak"].astype(float).quantile([0.05, 0.95]).tolist(),
+        "peak": [float(f"{peak:.4g}") for peak in members["peak"].quantile([0.05, 0.95])],
         "gvw_kN": members["gvw"].quantile([0.05, 0.95]).round(1).tolist(),
         "truck_types": common(members["truck_type"]),
         "classes": common(members["class"]),

@@ -139,7 +139,7 @@ class Inversion:
 
     @cached_property
     def _trial_speeds(self) -> Float[np.ndarray, " trial"]:
-        return np.exp(np.arange(*np.log(self.speeds), _SPEED_STEP))
+        return np.exp(np.arange(np.log(self.speeds[0]), np.log(self.speeds[1]), _SPEED_STEP))
 
     @cached_property
     def _places(self) -> Float[np.ndarray, " place"]:

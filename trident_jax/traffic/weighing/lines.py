@@ -69,8 +69,9 @@ def fit_lines(windows: Float[np.ndarray, "truck gauge time"], rate: float, axles
     waves = scipy.fft.rfftfreq(_PLACES, step)  # cycles/m
     measured = scipy.fft.rfft(scipy.fft.ifftshift(_along_road(windows, rate, axles.speed / step), axes=-1))
     phases = (-2j * np.pi * axles.times * axles.speed[:, None]).astype(np.complex64)
-    loading = sum(load[:, None] * np.exp(phase[:, None] * waves.astype(np.float32))
-                  for load, phase in zip(axles.loads.T, phases.T, strict=True))  # fmt: skip
+    loading = np.zeros((len(windows), len(waves)), complex)
+    for load, phase in zip(axles.loads.T, phases.T, strict=True):
+        loading += load[:, None] * np.exp(phase[:, None] * waves.astype(np.float32))
     weights = relative = 1 / axles.loads.sum(axis=1) ** 2
     support, shifts = np.arange(_PLACES // 8, _PLACES - _PLACES // 8), np.zeros(len(windows))
     for turn in range(_ROUNDS):
