@@ -1,4 +1,4 @@
-"""`trident update` from a wrong model of the reference truss, on OpenSeesPy's records, then Trident+ retrained on it."""
+"""`trident update` from a wrong model of the reference truss and OpenSeesPy's records, then Trident+ retrained."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,7 +1,13 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+# Set before JAX is imported: tests neither read nor fill the user's cache, and see one device unless they ask for more.
+_CACHE = tempfile.TemporaryDirectory(prefix="trident-tests-", ignore_cleanup_errors=True)
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")
 
 
 @pytest.fixture(scope="session")

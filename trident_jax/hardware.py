@@ -6,7 +6,7 @@ import pickle
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from platform import libc_ver
@@ -131,10 +131,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work on many small matrices, where more threads only spin. Also a decorator."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
 def on_every_core(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on a thread a core, with BLAS held to one thread so that they do not compete."""
     _reuse_freed_memory()
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(cores()) as pool:
         yield from pool.map(function, items)
 
 

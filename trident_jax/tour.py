@@ -43,9 +43,9 @@ def demo(out: str | Path, *, cases: int = 128, overwrite: bool = False) -> str:
             f"Picture: {out / 'damage.png'}",
             f"Report: {out / 'report.html'}",
             "",
-            f"Of {trucks['trucks']:,} trucks in {trucks['clusters']} clusters, the tree gave the waveform's cluster for "
-            f"{trucks['tree_accuracy']:.0%}; {trucks['gvw_within_5_percent']:.0%} of the gross weights from strain alone "
-            "were within 5%.",
+            f"Of {trucks['trucks']:,} trucks in {trucks['clusters']} clusters, the tree gave the waveform's cluster "
+            f"for {trucks['tree_accuracy']:.0%}; {trucks['gvw_within_5_percent']:.0%} of the gross weights from strain "
+            "alone were within 5%.",
             f"Report: {trucks['report']}",
         ]
     )

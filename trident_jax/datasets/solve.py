@@ -103,7 +103,9 @@ def _structures(draws: Draws) -> Iterator[tuple[bytes, Properties]]:
         yield b"".join(leaf.tobytes() for leaf in leaves), Properties(*leaves)
 
 
-@jax.jit(static_argnums=(0, 1))
+# On the CPU each core has its own passage. A threaded FFT waits on XLA's pool from inside it, and in jax 0.11 a
+# passage on every core then deadlocks.
+@jax.jit(static_argnums=(0, 1), compiler_options={"xla_cpu_multi_thread_eigen": False})
 def read_sensors(setting: Setting, reduce: Reduce | None, systems: ModalSystem, draws: Draws) -> Any:
     """The devices' share of `solve`, for one batch."""
 

@@ -130,11 +130,17 @@ def _quiet_level(transform: Transform) -> float:
     return float(np.quantile(np.abs(top) ** 2, 0.2) / -np.log(0.8))
 
 
+def _pattern(transform: Transform) -> Float[np.ndarray, "bin channel"]:
+    """Log power against the channels' mean, which takes out the loads' own random peaks."""
+    level = np.log(smooth(np.abs(transform.values) ** 2, 1) + 1e-30)
+    return level - level.mean(axis=1, keepdims=True) * (level.shape[1] > 2)
+
+
 def _line_up(
     bands: Bands, group: Sequence[Transform], template: np.ndarray | None
 ) -> tuple[Float[np.ndarray, " passage"], np.ndarray]:
     """The stretch that best matches each passage's peaks to the template's, which the first group sets."""
-    peaks = np.stack([bands.sharpener @ np.log(np.abs(transform.values) ** 2 + 1e-30) for transform in group])
+    peaks = np.stack([bands.sharpener @ _pattern(transform) for transform in group])
     size = scipy.fft.next_fast_len(peaks.shape[1] + _MOST_SHIFT, real=True)
     waves = scipy.fft.rfft(peaks, size, axis=1)
     lags = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)

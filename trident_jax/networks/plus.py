@@ -14,6 +14,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures, varied_case
 from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
 from trident_jax.fitting.fit import MOST_MISFIT
+from trident_jax.hardware import one_blas_thread
 from trident_jax.networks.alarms import alarm_threshold, platt
 from trident_jax.networks.interface import Design, Examples, Findings, Inputs, Labels, Prediction
 from trident_jax.networks.member_graph import MemberGraph
@@ -67,6 +68,7 @@ class PlusDesign(Design):
 
         return CaseExamples.of(dataset, "calibration", len(indices), case)
 
+    @one_blas_thread()
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:
         inputs = fitted_features(recipe, passages, baseline)
         _refuse_another_bridge(inputs, passages, baseline)

@@ -17,6 +17,7 @@ from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.layout import rotate
 from trident_jax.fitting.likelihood import Likelihood
 from trident_jax.fitting.structure import structure_of
+from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress
 
 _PASSAGES = 8  # simulated, to learn the traffic's level
@@ -49,6 +50,7 @@ class Proposal:
         )
 
 
+@one_blas_thread()
 def propose_sensors(
     bridge: str | Path | None, count: int, *, single_axis: bool = False, rate: float = 1000
 ) -> Proposal:

@@ -21,6 +21,7 @@ from trident_jax.diagnosis.passages import Omission
 from trident_jax.diagnosis.survey import Records, Surveyor
 from trident_jax.fitting.fit import MOST_MISFIT, Belief, as_built, fit
 from trident_jax.fitting.structure import DAMPING, LEAST_DAMPING, TEMPERATURE, Structure
+from trident_jax.hardware import one_blas_thread
 from trident_jax.mechanics.files import write_bridge
 from trident_jax.progress import progress
 from trident_jax.records.channels import ChannelMap
@@ -100,6 +101,7 @@ def update(
     return result
 
 
+@one_blas_thread()
 def _improve(model: Model, recipe: Recipe, passages: Sequence[Record], source: object) -> tuple[Model, list[float]]:
     structure = Structure(model, recipe.samples, recipe.rate)
     spectra = structure.spectra_of(passages, structure.channels_of(passages))
