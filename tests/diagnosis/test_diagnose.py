@@ -11,6 +11,7 @@ import pytest
 from scipy.signal import resample_poly
 
 from experiments.logger_files import WRITERS, write_csv, write_npz
+from experiments.records import RECORD_FAULTS
 from sim.errors import InputError
 from trident_jax.cli import main
 from trident_jax.datasets.draws import draw_passages
@@ -164,6 +165,11 @@ def test_each_keeps_the_order_and_a_refusal_keeps_its_place(site, tmp_path, caps
     results = json.loads(out)
     assert [result["damaged_members"] for result in results] == [[MEMBER], None, []]
     assert (code, "empty" in results[1]["refused"]) == (1, True)
+
+
+def test_the_verdict_owns_up_to_passages_unlike_the_bridge(run, record, site):
+    swapped = replace(record, values=RECORD_FAULTS["y and z swapped"](record.values))
+    assert "unlike this bridge" in diagnose(run, [site / "first/0.npz", swapped]).verdict
 
 
 def test_a_record_cannot_be_its_own_baseline(run, record):

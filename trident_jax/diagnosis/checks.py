@@ -15,6 +15,11 @@ from trident_jax.records.channels import GRAVITY
 
 Faults = dict[int, str]  # by channel: the kind, a colon, and the evidence
 
+UNLIKE = (
+    "its channels do not move together as this bridge's do: swapped axes or channels, another bridge, "
+    "or damage beyond what the run knows"
+)
+
 _HELD = 16  # samples that repeat one value
 _WILD = 4.0  # times beyond the range of a channel's simulated levels
 _GAIN = 6.0  # times above or below a prediction that the channel otherwise follows
@@ -141,7 +146,7 @@ class Comparison:
                 break
             worst = max(suspects, key=lambda i: prediction.surprise[i])  # it spoils its neighbours' predictions too
             self.faults[int(sound[worst])] = suspects[worst]
-        return "its channels do not move together as this bridge's do: swapped axes or channels, or another bridge"
+        return UNLIKE
 
     def _wild_levels(self) -> Faults:
         typical, kept = self._typical, self._kept

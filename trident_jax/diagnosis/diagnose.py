@@ -1,7 +1,7 @@
 """`diagnose`: from a run and loggers' files to a diagnosis and its report."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -121,8 +121,11 @@ class _Examiner:
     def _trend(self, passages: Pool, periods: list[list[Passage]]) -> Iterator[Period]:
         for group in periods:
             times = [passage.start for passage in group if passage.start]
-            with suppress(InputError):  # a period that the network refuses leaves a hole in the trend
+            try:
                 yield Period(min(times), max(times), len(group), *self._assess(replace(passages, passages=group)))
+            except InputError:  # an earlier period only leaves a hole in the trend
+                if group is periods[-1]:
+                    raise
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from sim.bridge import Bridge
+from trident_jax.diagnosis.checks import UNLIKE
 from trident_jax.diagnosis.passages import Omission
 from trident_jax.networks.interface import Findings
 
@@ -98,10 +99,17 @@ class Diagnosis:
     @property
     def verdict(self) -> str:
         if not self.damaged_lately:
-            return self._pooled_verdict()
+            return self._pooled_verdict() + self._caveat()
         return (
             f"The bridge may have changed: the passages since {self.trend[-1].start:%Y-%m-%d %H:%M} show damage at "
             f"{_listed(self.damaged_lately)}. Diagnose those records alone. With all pooled: {self._pooled_verdict()}"
+        )
+
+    def _caveat(self) -> str:
+        """Damage too severe for the run also makes a passage unlike the bridge, so the verdict owns up to those."""
+        count = sum(omission.reason == UNLIKE for omission in self.left_out)
+        return f" Left out as unlike this bridge, which severe damage can cause: {counted(count, 'passage')}." * bool(
+            count
         )
 
     def _pooled_verdict(self) -> str:
@@ -113,7 +121,9 @@ class Diagnosis:
         found = f"Damage found in {counted(len(damaged), 'member')}: {_listed(damaged)}." if damaged else ""
         if self.in_doubt:
             found = f"{found or 'No alarm.'} In doubt, and not to be taken as sound: {_listed(self.in_doubt)}."
-        blind = f" {len(unseen)} of {len(self.members)} members could not be seen: {_listed(unseen)}." if unseen else ""
+        blind = (
+            f" Of {len(self.members)} members, {len(unseen)} could not be seen: {_listed(unseen)}." if unseen else ""
+        )
         visible = [m.smallest_visible_loss for m in self.members.values() if m.status == "no damage found"]
         if found or not visible:
             return (found or "Nothing can be said from these records.") + blind

@@ -18,7 +18,7 @@ from trident_jax.diagnosis import checks, conditioning
 from trident_jax.diagnosis.finding import Search, Window, find_windows, frame_size
 from trident_jax.diagnosis.passages import Omission, Passage, Pool, Store, pool
 from trident_jax.diagnosis.typical import Typical, typical_of
-from trident_jax.progress import progress
+from trident_jax.progress import progress, say
 from trident_jax.records.channels import GRAVITY, ChannelMap, loose_ends, wire_up
 from trident_jax.records.loggers import Block, Logger, logger_files, open_logger
 from trident_jax.records.record import Record
@@ -124,9 +124,12 @@ class Surveyor:
 
     def survey(self, record: Path | Record) -> Survey:
         recording = self._open(record)
-        survey = Survey(recording.name)
+        survey, hours = Survey(recording.name), 0
         for window in find_windows(recording.blocks, recording.rate, self._search(recording)):
             seconds = window.first / recording.rate
+            if seconds // 3600 > hours:
+                hours = int(seconds // 3600)
+                say(f"{recording.name}: {len(survey.passages):,} passages in the first {hours} h")
             outcome = window.problem or self._examine(recording, window, seconds)
             if isinstance(outcome, str):
                 survey.omissions.append(Omission(recording.name, "passage", f"at {seconds:,.1f} s", outcome))
