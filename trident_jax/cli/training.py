@@ -12,6 +12,7 @@ app = typer.Typer()
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder made by `trident simulate`.")]
 Hidden = Annotated[int | None, typer.Option(help="The paper's network: each ConvLSTM's units, 125 by default.")]
 Widths = Annotated[str | None, typer.Option(help="The paper's network: the head's, 512,512,256,256 by default.")]
+Cases = Annotated[int | None, typer.Option(help="Trident+: the most training cases to simulate and fit.")]
 _LABELS = {
     "passages": "Passages",
     "nagma": "NAGMA",
@@ -36,6 +37,7 @@ def train(
     model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
     hidden: Hidden = None,
     widths: Widths = None,
+    cases: Cases = None,
     epochs: Annotated[int | None, typer.Option(help="The most epochs.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Stop after this long, and keep the best epoch.")] = None,
     patience: Annotated[int | None, typer.Option(help="Stop after this many epochs without a gain.")] = None,
@@ -62,7 +64,7 @@ def train(
     run = train(
         dataset,
         out,
-        model_settings(model, hidden, widths),
+        model_settings(model, hidden, widths, cases),
         overwrite=overwrite,
         epochs=epochs,
         minutes=minutes,
@@ -79,8 +81,8 @@ def train(
     say(f"{out} holds epoch {run.best_epoch} of {len(run.history)}; stopped by {run.stopped_by}")
 
 
-def model_settings(model: str, hidden: int | None, widths: str | None) -> dict[str, Any]:
-    given = {"name": model, "hidden": hidden, "widths": None if widths is None else widths.split(",")}
+def model_settings(model: str, hidden: int | None, widths: str | None, cases: int | None) -> dict[str, Any]:
+    given = {"name": model, "hidden": hidden, "cases": cases, "widths": None if widths is None else widths.split(",")}
     return {key: value for key, value in given.items() if value is not None}
 
 

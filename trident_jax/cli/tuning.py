@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
-from trident_jax.cli.training import DatasetFolder, Hidden, Widths, model_settings
+from trident_jax.cli.training import Cases, DatasetFolder, Hidden, Widths, model_settings
 
 app = typer.Typer()
 
@@ -18,6 +18,7 @@ def tune(
     model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
     hidden: Hidden = None,
     widths: Widths = None,
+    cases: Cases = None,
     trials: Annotated[int, typer.Option(help="How many networks to train.")] = 25,
     address: Annotated[
         str | None, typer.Option(metavar="RAY", help="A Ray cluster's HOST:PORT. [default: a private Ray here]")
@@ -40,7 +41,7 @@ def tune(
     study = tune(
         dataset,
         out,
-        model_settings(model, hidden, widths),
+        model_settings(model, hidden, widths, cases),
         trials=trials,
         address=address,
         parallel=parallel,

@@ -81,8 +81,11 @@ class Design(Schema, ABC):
     def build(self, recipe: Recipe, rngs: nnx.Rngs) -> Network: ...
 
     @abstractmethod
-    def examples(self, dataset: Dataset, split: str) -> Examples:
-        """The split's features, computed and cached on first use."""
+    def examples(self, dataset: Dataset, split: str, believed: Recipe | None = None) -> Examples:
+        """The split's features, computed and cached on first use.
+
+        Features that draw on a model of the bridge take it from `believed`, a run's own recipe, where that is given.
+        """
 
     def training_examples(self, dataset: Dataset, epoch: int) -> Examples:
         """One epoch's examples, counted from 0. Any randomness in them must follow from the epoch and the row."""

@@ -54,7 +54,7 @@ class PaperDesign(Design):
     def build(self, recipe: Recipe, rngs: nnx.Rngs) -> "Trident":
         return Trident(grid_of(recipe.model), self.mel.filters, self.hidden, self.widths, self.products, rngs)
 
-    def examples(self, dataset: Dataset, split: str) -> Examples:
+    def examples(self, dataset: Dataset, split: str, believed: Recipe | None = None) -> Examples:
         return mel_examples(dataset, split, self.mel)
 
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:

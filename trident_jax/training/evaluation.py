@@ -21,7 +21,7 @@ def evaluate(run: Run | str | Path, dataset: Dataset | str | Path, splits: Seque
 def _score_split(run: Run, dataset: Dataset, split: str) -> Scores:
     if not len(dataset.indices(split)):
         return {"passages": 0, "nagma": None}
-    return score(*run.examine(run.design.examples(dataset, split), f"Evaluating {split}"))
+    return score(*run.examine(run.design.examples(dataset, split, run.recipe), f"Evaluating {split}"))
 
 
 def _require_same_bridge(run: Run, dataset: Dataset) -> None:
@@ -38,6 +38,6 @@ def _require_same_bridge(run: Run, dataset: Dataset) -> None:
     )
     if differing := [item for item in trained if trained[item] != given[item]]:
         raise InputError(
-            f"{dataset.folder}: differs in its {' and '.join(differing)} from the data set that {run.folder} was "
+            f"{dataset.folder}: differs in its {', '.join(differing)} from the data set that {run.folder} was "
             "trained on. Simulate it from the same bridge file and duration, or train a run on it."
         )
