@@ -1,5 +1,8 @@
 """`trident diagnose`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +20,17 @@ class Dates(StrEnum):
     MONTH_FIRST = "month-first"
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports make no garbage, and looking for it in them, then and at exit, is a sixth of one record's diagnosis."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @app.command()
 def diagnose(
     run: Annotated[str, typer.Argument(help="A trained run's folder, or `reference`.")],
@@ -32,10 +46,11 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """Find damage from records of vehicles crossing."""
-    from trident_jax.diagnosis import diagnose as functions
-    from trident_jax.diagnosis.result import Diagnosis
-    from trident_jax.hardware import keep_compilations
-    from trident_jax.progress import say
+    with _uncollected():
+        from trident_jax.diagnosis import diagnose as functions
+        from trident_jax.diagnosis.result import Diagnosis
+        from trident_jax.hardware import keep_compilations
+        from trident_jax.progress import say
 
     keep_compilations()
     options: dict[str, Any] = {"channels": channels, "dates": dates, "report": report, "overwrite": overwrite}

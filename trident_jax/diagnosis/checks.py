@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.fft
 from jaxtyping import Bool, Float, Int
 
 from trident_jax.diagnosis.finding import frame_power, smoothed
@@ -90,6 +91,12 @@ def reads_g(offsets: Float[np.ndarray, " channel"], names: Sequence[str]) -> boo
     return bool(0 < vertical.sum() < len(names) and np.quantile(np.abs(size - vertical), 0.9) < 0.03)
 
 
+def _noise_floor(values: Float[np.ndarray, "channel time"]) -> Float[np.ndarray, " channel"]:
+    """In proportion to each channel's power between the bridge's peaks."""
+    power = np.abs(scipy.fft.rfft(values)[:, 2 : int(BAND * values.shape[1])]) ** 2
+    return np.partition(power, power.shape[1] // 10, axis=1)[:, power.shape[1] // 10]
+
+
 class Comparison:
     """A passage beside the simulated ones. `faults` are by place in `kept`; `problem` sets the passage aside."""
 
@@ -105,7 +112,7 @@ class Comparison:
         """`noise` is the power of the run's sensors, and `from_rest` marks a record that opens with exact zeros."""
         self._typical, self._kept, self._activity = typical, kept, activity
         self._covariance = band_covariance(values)
-        self._power = np.diag(self._covariance)
+        self._power, self._floor = np.diag(self._covariance), _noise_floor(values)
         noiseless = (
             from_rest or np.quantile(np.linalg.eigvalsh(self._covariance), 0.1) < _NOISELESS * self._power.mean()
         )
@@ -155,21 +162,27 @@ class Comparison:
         lowest[typical.may_be_still[kept] & (self._noise == 0)] = 0
         wild = (self._power > _WILD**2 * highest) | (self._power < lowest / _WILD**2)
         ratio = np.sqrt(self._power) / (self._loudness * typical.level[kept])
+        if self._noise:  # a wrong gain scales a sensor's noise too, which damage cannot
+            wild |= (self._floor > _WILD**2 * np.median(self._floor)) & (ratio > _WILD)
         return {int(i): f"wildly scaled: {ratio[i]:.2g} times its expected level" for i in np.flatnonzero(wild)}
 
     def _suspects(self, prediction: Prediction, sound: Int[np.ndarray, " sound"]) -> Faults:
         gain, correlation = np.sqrt(self._power[sound] / prediction.power), prediction.correlation
-        trusted = (prediction.trust > 0.7) & (prediction.leftover < 3)
+        trusted = (prediction.trust > (0.4 if self._noise else 0.7)) & (prediction.leftover < 3)
         # Under a centred load the two sides mirror each other across the span, in a motion that is otherwise faint.
         usual = (self._loudness * self._typical.level[self._kept[sound]]) ** 2
         trusted &= prediction.power > 0.1 * usual
-        backwards = trusted & (correlation < -0.85) & (np.abs(np.log(gain)) < np.log(2))
+        backwards = (
+            trusted
+            & (correlation < -0.87 * np.sqrt(np.maximum(prediction.trust, 0)))
+            & (np.abs(np.log(gain)) < np.log(2))
+        )
         scaled = trusted & (np.abs(correlation) > 0.8) & (np.abs(np.log(gain)) > np.log(_GAIN))
         level = np.sqrt(self._power[sound] + 1e-60)
         likeness = np.abs(self._covariance[np.ix_(sound, sound)]) / np.outer(level, level) - np.eye(len(sound))
-        unmoved = (self._activity.busy < 1.25 * self._activity.quiet)[sound] & (likeness.max(axis=1) < 0.15)
-        expected = np.minimum(prediction.power, usual)
-        deaf = unmoved & (prediction.trust > 0.5) & (expected > 3 * self._noise)
+        unmoved = (self._activity.busy < 1.6 * self._activity.quiet)[sound] & (likeness.max(axis=1) < 0.15)
+        audible = (prediction.power > 0.8 * self._noise) & (usual > 0.4 * self._noise)
+        deaf = unmoved & (prediction.trust > 0.2) & audible
         return (
             {int(i): "dead: it shows noise, and not the passage" for i in np.flatnonzero(deaf)}
             | {int(i): f"wildly scaled: {gain[i]:.2g} times what the others predict" for i in np.flatnonzero(scaled)}
