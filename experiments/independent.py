@@ -7,8 +7,8 @@ import numpy as np
 from scipy.signal import resample_poly
 
 from experiments.opensees import OpenSeesBridge
+from sim.units import GRAVITY
 from trident_jax.datasets.draws import Draws
-from trident_jax.datasets.fleet import GRAVITY
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import Setting, loads_at
 from trident_jax.features.cases import Case

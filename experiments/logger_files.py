@@ -10,10 +10,10 @@ import pandas as pd
 import pyuff
 from nptdms import ChannelObject, TdmsWriter
 
+from sim.units import GRAVITY
 from trident_jax.datasets.draws import Draws
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import accelerations
-from trident_jax.records.channels import GRAVITY
 from trident_jax.records.record import Record
 
 

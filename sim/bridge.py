@@ -9,11 +9,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from sim.schema import Schema, plausible
+from sim.units import MPH
 
 AXES = ("x", "y", "z")
 DIRECTIONS = (*AXES, "rx", "ry", "rz")  # the order of a node's six degrees of freedom, everywhere
 MAX_NODES = 1500
-MPH = 0.44704  # m/s
 SHORTEST_MEMBER = 1e-3  # m
 LONGEST_MEMBER = 1e3  # m
 _LARGEST_STEEL_AREA = 4.0  # m², more than any box girder has

@@ -1,8 +1,10 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 # Set before JAX is imported: tests neither read nor fill the user's cache, and see one device unless they ask for more.
 _CACHE = tempfile.TemporaryDirectory(prefix="trident-tests-", ignore_cleanup_errors=True)
@@ -17,3 +19,12 @@ def shared_data():
     if not folder:
         pytest.skip("set TRIDENT_DATA to the folder of outside data")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not executable:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)

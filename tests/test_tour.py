@@ -35,5 +35,6 @@ def test_the_tutorial_runs_as_written(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Damage found in 1 member: BR2-TR3." in done.stdout
     assert float(re.search(r"BR2-TR3: probability \S+ loss (\d+)%", done.stdout)[1]) == pytest.approx(40, abs=5)
-    assert float(re.search(r"'diagonal': x (\S+)", done.stdout)[1]) == pytest.approx(0.9, abs=0.04)
+    factors = {name: float(factor) for name, factor in re.findall(r"section '(\w+)': x (\S+)", done.stdout)}
+    assert factors["diagonal"] / factors["bottom_chord"] == pytest.approx(0.9 / 1.12, rel=0.03)
     assert "BR2-TR3" in (tmp_path / "site" / "report.html").read_text(encoding="utf-8")

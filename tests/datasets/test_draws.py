@@ -4,8 +4,9 @@ import pytest
 from scipy import stats
 
 from sim.errors import InputError
+from sim.units import GRAVITY
 from trident_jax.datasets.draws import draw_passages, labels_of, split_of
-from trident_jax.datasets.fleet import GRAVITY, RATING, SPLITS, FleetVehicle, deal, synthetic_fleet
+from trident_jax.datasets.fleet import RATING, SPLITS, FleetVehicle, deal, synthetic_fleet
 from trident_jax.datasets.recipe import REFERENCE_TRUSS, Recipe, make_recipe
 from trident_jax.datasets.streams import stream_keys, uniform
 

@@ -1,11 +1,9 @@
 """The report in a real browser, with names that would be markup if they were not kept as text."""
 
-import shutil
 from dataclasses import replace
 from datetime import datetime
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from sim.bridge import Bridge
 from trident_jax.datasets.recipe import make_recipe
@@ -37,15 +35,6 @@ def diagnosis(recipe):
     trend = tuple(Period(day, day, 5, nodes, found) for day, found in zip(days, (sound, members), strict=True))
     left_out = tuple(Omission(HOSTILE, kind, HOSTILE, HOSTILE) for kind in ("channel", "passage", "record"))
     return Diagnosis((HOSTILE,), 10, 0, ("TR3.z",), nodes, members, left_out, days, trend)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not executable:
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from tests.diagnosis.test_report import browser  # noqa: F401
 from trident_jax import traffic
 
 HOSTILE = "<img src=x onerror=alert(1)>$\\x$"
@@ -25,7 +24,7 @@ def reported(tmp_path_factory, span):
     return folder
 
 
-def test_the_page_is_whole_offline_and_keeps_text_as_text(reported, browser):  # noqa: F811
+def test_the_page_is_whole_offline_and_keeps_text_as_text(reported, browser):
     page, problems = browser.new_page(viewport={"width": 400, "height": 800}), []
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
     page.on("console", lambda message: problems.append(message.text))

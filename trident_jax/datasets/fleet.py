@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from sim.bridge import Vehicle
+from sim.units import GRAVITY
 from trident_jax.datasets.streams import normal, stream_keys, uniform
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-GRAVITY = 9.80665  # m/s²
 RATING = 1.3  # an axle's weight rating over its share of the test weight
 FLEET_SIZE = 528
 

@@ -15,8 +15,8 @@ from sim.converged import converged_accelerations, load_times
 from sim.loads import roughness, vehicle_loads
 from sim.model import Model
 from sim.passages import ModalSystem, modal_systems, newmark_accelerations
+from sim.units import GRAVITY
 from trident_jax.datasets.draws import ROUGHNESS_INTERVAL, Draws
-from trident_jax.datasets.fleet import GRAVITY
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.streams import Keys, uniform
 from trident_jax.records.record import Record

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from sim.errors import InputError
-from trident_jax.datasets.fleet import GRAVITY, RATING, FleetVehicle
+from sim.units import GRAVITY
+from trident_jax.datasets.fleet import RATING, FleetVehicle
 from trident_jax.progress import say
 from trident_jax.tables import Table, read_table
 

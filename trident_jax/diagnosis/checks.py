@@ -10,9 +10,9 @@ import numpy as np
 import scipy.fft
 from jaxtyping import Bool, Float, Int
 
+from sim.units import GRAVITY
 from trident_jax.diagnosis.finding import frame_power, smoothed
 from trident_jax.diagnosis.typical import BAND, Prediction, Typical, band_covariance, predict
-from trident_jax.records.channels import GRAVITY
 
 Faults = dict[int, str]  # by channel: the kind, a colon, and the evidence
 

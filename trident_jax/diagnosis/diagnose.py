@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
 from trident_jax.diagnosis.passages import Omission, Passage, Pool
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
 from trident_jax.diagnosis.survey import Records, Survey, Surveyor
+from trident_jax.hardware import one_blas_thread
 from trident_jax.records.channels import ChannelMap
 from trident_jax.storage import require_new
 from trident_jax.tables import DateOrder
@@ -144,7 +144,7 @@ def _examining(
     run = Run.open(run)
     # The paper's mel filters reach half the recipe's rate; Trident+ uses a fifth of it.
     slowest = 1.0 if run.design.name == "paper" else 0.5
-    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor, threadpool_limits(1, "blas"):
+    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor, one_blas_thread():
         if baseline:
             sound, omissions = surveyor.pooled(surveyor.survey_all(baseline))
             omissions = [omission._replace(reason=f"in the baseline, {omission.reason}") for omission in omissions]

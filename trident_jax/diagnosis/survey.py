@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
+from sim.units import GRAVITY
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.diagnosis import checks, conditioning
 from trident_jax.diagnosis.finding import Search, Window, find_windows, frame_size
 from trident_jax.diagnosis.passages import Omission, Passage, Pool, Store, pool
 from trident_jax.diagnosis.typical import Typical, typical_of
+from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress, say
-from trident_jax.records.channels import GRAVITY, ChannelMap, loose_ends, wire_up
+from trident_jax.records.channels import ChannelMap, loose_ends, wire_up
 from trident_jax.records.loggers import Block, Logger, logger_files, open_logger
 from trident_jax.records.record import Record
 from trident_jax.tables import DateOrder
@@ -100,7 +101,7 @@ class Surveyor:
         ]
         surveys = []
         # The checks' matrices are small, and BLAS's threads only wait for each other on them.
-        with progress("Reading records", len(found)) as advance, threadpool_limits(1, "blas"):
+        with progress("Reading records", len(found)) as advance, one_blas_thread():
             for record, item in found:
                 try:
                     surveys.append(self.survey(record))

@@ -15,7 +15,7 @@ from sim.assembly import rayleigh
 from sim.errors import InputError
 from sim.host import lowest_modes, mode_solver
 from sim.model import Model
-from trident_jax.datasets.fleet import GRAVITY
+from sim.units import GRAVITY
 from trident_jax.fitting.layout import rotate
 from trident_jax.fitting.loads import load_shapes
 from trident_jax.fitting.spectra import TOP, Bands, Spectra, summarise

@@ -11,10 +11,10 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from sim.bridge import Bridge, require_known
 from sim.errors import InputError
 from sim.schema import Schema, plausible
+from sim.units import GRAVITY
 from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
 
-GRAVITY = 9.80665  # m/s²
 _ACCELERATIONS = {"m/s2": 1.0, "cm/s2": 1e-2, "gal": 1e-2, "mm/s2": 1e-3, "um/s2": 1e-6, "in/s2": 0.0254}
 _ACCELERATIONS |= {"ft/s2": 0.3048, "g": GRAVITY, "mg": 1e-3 * GRAVITY, "ug": 1e-6 * GRAVITY}
 _VOLTS = {"v": 1.0, "volt": 1.0, "volts": 1.0, "mv": 1e-3}

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-GRAVITY = 9.80665  # m/s²
+from sim.units import GRAVITY, MPH
+
 KIP = 4.4482216152605  # kN
 FOOT = 0.3048  # m
 
 FORCES = {"kip": KIP, "lb": KIP / 1000, "kN": 1.0, "kg": GRAVITY / 1000, "t": GRAVITY}
 LENGTHS = {"ft": FOOT, "m": 1.0}
-SPEEDS = {"mph": 0.44704, "kmh": 1 / 3.6, "m_s": 1.0}
+SPEEDS = {"mph": MPH, "kmh": 1 / 3.6, "m_s": 1.0}
 _SPELLED = {"kmh": "km/h", "m_s": "m/s"}
 
 
