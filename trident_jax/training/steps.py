@@ -49,7 +49,7 @@ class Coefficients(NamedTuple):
 
 
 def take_apart(network: Network) -> tuple[nnx.GraphDef, Weights]:
-    structure, parameters, others = nnx.split(network, nnx.Param, ...)
+    structure, parameters, others = nnx.split(network, nnx.Param, ...)  # type: ignore[misc]
     return structure, Weights(parameters, others)
 
 
