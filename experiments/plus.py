@@ -105,12 +105,12 @@ class Study:
         return self._race(paper_dataset(self.out / "paper-data"), "paper", self.out / "paper-run", epochs=5)
 
     def field_race(self) -> Figures:
-        return self._race(self.field.dataset, "field", self.out / "field-paper", epochs=2)
+        return self._race(self.field.dataset, "field", self.out / "field-paper", epochs=1)
 
     def opensees(self) -> Figures:
         """Each row is repeated with our own solver on the same cases."""
         kinds = {"opensees": OpenSeesCase, "ours": Case}
-        rows: dict[str, tuple[int, Figures]] = {"one_passage": (100, {}), "pooled": (5, POOLED)}
+        rows: dict[str, tuple[int, Figures]] = {"one_passage": (80, {}), "pooled": (3, POOLED)}
         return {
             row: {name: self.field.scores(f"{name}-{row}", count, kind=kind, **changes) for name, kind in kinds.items()}
             for row, (count, changes) in rows.items()
@@ -130,8 +130,8 @@ class Study:
             return case._replace(left=left)
 
         return {
-            "one_passage": self._by_kind(*self.field.examine("losses", 200, damage)),
-            "pooled": self._by_kind(*self.field.examine("losses-pooled", 80, lambda c: damage(c._replace(**POOLED)))),
+            "one_passage": self._by_kind(*self.field.examine("losses", 160, damage)),
+            "pooled": self._by_kind(*self.field.examine("losses-pooled", 60, lambda c: damage(c._replace(**POOLED)))),
         }
 
     def _by_kind(self, findings: Findings, labels: Labels) -> Figures:

@@ -62,8 +62,8 @@ def main(out: Annotated[Path, typer.Option(help="For the bridge files, data sets
         trial = dict(zip(("error_before", "error_after"), (error.tolist() for error in errors), strict=True))
         trials.append(trial | {"passages": result.passages, "damping_ratio": result.damping_ratio})
     dataset = simulate(out / "updated-0.toml", out=out / "updated-data", passages=2640)
-    run = train(dataset, out / "updated-plus", {"name": "plus", "cases": 200})
-    pooled = Bench(run, truth).scores("pooled", 80, **POOLED)
+    run = train(dataset, out / "updated-plus", {"name": "plus", "cases": 120})
+    pooled = Bench(run, truth).scores("pooled", 60, **POOLED)
     save_figures("update", {"true_hz": true_hz.tolist(), "trials": trials, "retrained_pooled": pooled})
 
 

@@ -131,8 +131,10 @@ def test_a_channel_map_names_a_loggers_channels(record, clean, tmp_path, capsys)
     lines = [f'{name} = "-{channel}"' for name, channel in zip(names, record.channels, strict=True)]
     (tmp_path / "map.toml").write_text('unit = "mg"\n[channels]\n' + "\n".join(lines))
     assert "--channels" in command(capsys, tmp_path / "log.npz")[0]
-    code, out, _ = command(capsys, tmp_path / "log.npz", "--channels", tmp_path / "map.toml")
-    assert (code, out.splitlines()[0]) == (0, clean.verdict)
+    code, out, _ = command(capsys, tmp_path / "log.npz", "--channels", tmp_path / "map.toml", "--json")
+    found = json.loads(out)
+    assert (code, found["damaged_members"], found["channels"]) == (0, [MEMBER], list(clean.channels))
+    assert found["members"][MEMBER]["loss"] == pytest.approx(clean.members[MEMBER].loss, abs=0.005)
 
 
 def test_what_a_few_sensors_cannot_see_is_never_called_sound(run, record):

@@ -15,7 +15,7 @@ from trident_jax.progress import say
 from trident_jax.storage import replacing
 
 BAND = 0.2  # of the recipe's rate: the top of the band in which records are compared
-_VERSION = 1  # of the cached figures
+_VERSION = 2  # of the cached figures
 _USUAL, _EXTREME = 32, 24  # passages as in training, and with a smooth road or the severest damage
 _UNEXPLAINED = 0.02  # share of a channel's power that the others are never trusted to predict
 
@@ -108,7 +108,8 @@ def _simulate(recipe: Recipe) -> Typical:
         roughness=np.where(extreme & (draws.passage % 2 == 0), 0, draws.roughness),
         left=np.where(extreme[:, None] & (draws.left < 1), 0.01, draws.left),
     )
-    draws.left[_USUAL] = 1  # sound and smooth: the least motion across the span
+    for factors in (draws.left, *draws.built[:2]):  # sound, smooth and as drawn: the least motion across the span
+        np.asarray(factors)[_USUAL] = 1
     moving = ~recipe.model.accelerometers.restrained
     passages = (accelerations(recipe, draws.take(slice(i, i + 1)))[0] for i in range(draws.size))
     covariances = np.stack([band_covariance(values.T[moving]).astype(np.float32) for values in passages])

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import cho_factor, cho_solve
 
+from sim.model import Model
 from trident_jax.datasets.draws import SCATTER
 from trident_jax.fitting.damage import LEAST_LEFT, MOST_LEFT, Members, Verdict, effect_of, ratio_of, weigh_members
 from trident_jax.fitting.information import Sampler
@@ -13,7 +14,6 @@ from trident_jax.fitting.likelihood import Levels, Likelihood
 from trident_jax.fitting.spectra import Spectra
 from trident_jax.fitting.structure import DAMPING, STEP, TEMPERATURE, Structure
 
-MOST_MISFIT = 1.2  # of the right bridge: the unexplained power is then 3.3 times the noise, on average
 _MOST_STEPS = 20
 _SETTLED = 25.0  # a step's squared length, in standard deviations
 _STRIDE = 0.75  # of a full step, since the sampled curvature may be too low
@@ -55,6 +55,11 @@ def as_built(structure: Structure, channels: int, newmark: bool = False) -> Beli
     mean = np.zeros(len(scatter))
     structure.split(mean)[2][STEP] = newmark
     return Belief(mean, np.diag(scatter**2))
+
+
+def most_misfit(model: Model, channels: int) -> float:
+    """Of the right bridge. With no more channels than loads, noise and signal are hard to tell apart."""
+    return 1.2 if channels > len(model.lanes.nodes) + 4 else 2.5
 
 
 def later(structure: Structure, baseline: Belief) -> Belief:

@@ -13,14 +13,17 @@ from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures, varied_case
 from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
-from trident_jax.fitting.fit import MOST_MISFIT
+from trident_jax.fitting.fit import most_misfit
 from trident_jax.hardware import one_blas_thread
 from trident_jax.networks.alarms import alarm_threshold, platt
 from trident_jax.networks.interface import Design, Examples, Findings, Inputs, Labels, Prediction
 from trident_jax.networks.member_graph import MemberGraph
 from trident_jax.records.record import Record
 
-_MOST_DAMAGED = 0.3  # share of the members, and at least twice what training shows
+_RULED_OUT = 0.01  # probability of damage, below which a member may be called sound
+_SERIOUS = 0.3  # share of stiffness lost
+_MANY = 20  # members that seem damaged: twice what training shows
+_MOST_DAMAGED = 0.3  # share of the members
 _STIFFNESS_RANGE = (0.8, 1.25)  # of the whole bridge, against its model
 
 
@@ -71,7 +74,7 @@ class PlusDesign(Design):
     @one_blas_thread()
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:
         inputs = fitted_features(recipe, passages, baseline)
-        _refuse_another_bridge(inputs, passages, baseline)
+        _refuse_another_bridge(recipe, inputs, passages, baseline)
         return inputs
 
     def calibrate(self, recipe: Recipe, prediction: Prediction, labels: Labels) -> dict[str, float]:
@@ -97,18 +100,23 @@ class PlusDesign(Design):
         case, member = np.nonzero(members)
         nodes[case[:, None], recipe.model.ends[member]] = True
         visible = np.asarray(prediction.visible_loss)
-        # A member that is likely damaged, but short of the alarm, is in doubt: it is not called sound.
-        observable = members | (visible <= OBSERVABLE_LOSS) & (logits <= 0)
         loss = np.clip(np.asarray(prediction.loss), 0, 1)
+        # With few sensors the fit overrates what it can see, so the network must rule serious damage out as well.
+        ruled_out = (expit(logits) < _RULED_OUT) | (logits <= 0) & (loss[..., 2] < _SERIOUS)
+        observable = members | (visible <= OBSERVABLE_LOSS) & ruled_out
         return Findings(expit(node_logits), nodes, expit(logits), members, loss, visible, observable)
 
 
-def _refuse_another_bridge(inputs: Inputs, passages: Sequence[Record], baseline: Sequence[Record]) -> None:
+def _refuse_another_bridge(
+    recipe: Recipe, inputs: Inputs, passages: Sequence[Record], baseline: Sequence[Record]
+) -> None:
+    limit = most_misfit(recipe.model, len(passages[0].channels))
     (misfit, baseline_misfit), stiffness, logits = inputs["misfit"][0], inputs["stiffness"][0], inputs["logit"][0]
     remedy = "Check the channels' nodes and axes, and match the bridge file to sound records with `trident update`."
-    if baseline_misfit > MOST_MISFIT:
+    flagged = (logits > 3).sum()
+    if baseline_misfit > limit:
         raise InputError(f"{baseline[0].name}: the baseline does not vibrate as the run's sound bridge does. {remedy}")
-    if misfit > MOST_MISFIT or (logits > 3).sum() > max(20, _MOST_DAMAGED * len(logits)):
+    if misfit > (0.4 * limit if flagged > _MANY else limit) or flagged > max(_MANY, _MOST_DAMAGED * len(logits)):
         raise InputError(
             f"{passages[0].name}: no damage to a few members of the run's bridge explains these vibrations. They come "
             f"from another bridge, swapped axes, or damage beyond this method's range, so do not take it as sound. "

@@ -19,7 +19,7 @@ from sim.model import Model, build_model
 from trident_jax.datasets.recipe import Recipe, make_recipe
 from trident_jax.diagnosis.passages import Omission
 from trident_jax.diagnosis.survey import Records, Surveyor
-from trident_jax.fitting.fit import MOST_MISFIT, Belief, as_built, fit
+from trident_jax.fitting.fit import Belief, as_built, fit, most_misfit
 from trident_jax.fitting.structure import DAMPING, LEAST_DAMPING, TEMPERATURE, Structure
 from trident_jax.hardware import one_blas_thread
 from trident_jax.mechanics.files import write_bridge
@@ -106,7 +106,7 @@ def _improve(model: Model, recipe: Recipe, passages: Sequence[Record], source: o
     structure = Structure(model, recipe.samples, recipe.rate)
     spectra = structure.spectra_of(passages, structure.channels_of(passages))
     found = fit(structure, spectra, _doubts(structure, len(spectra.channels)), damage=False)
-    if found.misfit > MOST_MISFIT:
+    if found.misfit > most_misfit(model, len(spectra.channels)):
         raise InputError(
             f"{source}: no stiffness and masses near this file's explain the records. Check its supports, releases "
             "and lanes, the channels' nodes and axes, and that the bridge was sound."
