@@ -21,7 +21,8 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
     """Yield a function that counts finished items, and show the count and the time left."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    hidden = not console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=hidden, speed_estimate_period=3600) as bar:
         task = bar.add_task(label, total=total, completed=done)
         logged = time.monotonic()
 
@@ -29,7 +30,7 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
             nonlocal logged
             bar.advance(task, count)
             state = bar.tasks[task]
-            if bar.disable and state.time_remaining and time.monotonic() - logged > _LOG_EVERY:
+            if hidden and state.time_remaining and time.monotonic() - logged > _LOG_EVERY:
                 logged = time.monotonic()
                 say(f"{label}: {state.completed:,.0f} of {total:,}, {timedelta(seconds=state.time_remaining)} left")
 
