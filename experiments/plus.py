@@ -31,7 +31,7 @@ from trident_jax.training.run import Run
 from trident_jax.training.train import train
 
 PONY = Path(__file__).parents[1] / "examples" / "pony.toml"
-POOLED = {"passages": 20, "baseline": 20}
+POOLED: dict[str, Any] = {"passages": 20, "baseline": 20}
 SINGLES, POOLS = 400, 150  # test cases
 Figures = dict[str, Any]
 
@@ -125,8 +125,10 @@ class Study:
         """Ten members at a time lose 4-99%, evenly in the logarithm. A logistic curve gives the 90% point."""
 
         def damage(case: Case) -> Case:
-            generator, left = np.random.default_rng(case.index), np.ones_like(case.left)
-            left[generator.choice(len(left), 10, replace=False)] -= np.exp(generator.uniform(*np.log([0.04, 0.99]), 10))
+            generator, left = np.random.default_rng(case.structure), np.ones_like(case.left)
+            left[generator.choice(len(left), 10, replace=False)] -= np.exp(
+                generator.uniform(np.log(0.04), np.log(0.99), 10)
+            )
             return case._replace(left=left)
 
         return {

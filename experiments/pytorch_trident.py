@@ -56,8 +56,9 @@ def copy_of(network: paper.Trident) -> Trident:
         pairs += [(theirs.gates.weight, ours.kernel[...].mT), (theirs.gates.bias, ours.bias[...])]
         pairs += [(theirs.peepholes, ours.peepholes[...])]
     convolutions = [layer for layer in copy.head if isinstance(layer, nn.Conv3d)]
-    for layer, convolution in zip([*network.blocks, network], convolutions, strict=True):
-        kernel = layer.kernel[...].reshape(3, 3, convolution.out_channels, 3, -1)
+    kernels = [*(block.kernel for block in network.blocks), network.kernel]
+    for stored, convolution in zip(kernels, convolutions, strict=True):
+        kernel = stored[...].reshape(3, 3, convolution.out_channels, 3, -1)
         pairs.append((convolution.weight, kernel.transpose(2, 4, 3, 0, 1)))
     for parameter, values in [*pairs, (convolutions[-1].bias, network.bias[...])]:
         assert parameter is not None

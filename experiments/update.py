@@ -38,14 +38,13 @@ def mistaken(bridge: Bridge, seed: int) -> Bridge:
     return Bridge.model_validate(content | {"materials": materials, "masses": masses})
 
 
-def sound_records(recipe: Recipe, count: int, kind: type = OpenSeesCase) -> list[Record]:
+def sound_records(recipe: Recipe, count: int) -> list[Record]:
     """Noisy passages over the bridge exactly as its file describes it, at temperatures that average out."""
     draws = draw_passages(recipe, 0, np.arange(count), True)
-    exact = Properties(
-        *(np.ones_like(factor) for factor in draws.built[:2]), np.full(count, recipe.bridge.damping.ratio)
-    )
+    stiffness, mass, _ = draws.built
+    exact = Properties(np.ones_like(stiffness), np.ones_like(mass), np.full(count, recipe.bridge.damping.ratio))
     draws = draws._replace(built=exact, temperature=np.linspace(0.95, 1.05, count))
-    return kind(0, draws.left[0]).solve(recipe, draws)
+    return OpenSeesCase(0, draws.left[0]).solve(recipe, draws)
 
 
 def main(out: Annotated[Path, typer.Option(help="For the bridge files, data sets and run.")] = Path("out")) -> None:

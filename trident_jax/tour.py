@@ -65,7 +65,7 @@ def _write_unseen_passage(dataset: Dataset, path: Path) -> dict[str, float]:
 def _draw(bridge: Bridge, truth: dict[str, float], found: Diagnosis, path: Path) -> None:
     figure = Figure(figsize=(10, 6.4))
     true_nodes = [node for member in truth for node in bridge.members[member].nodes]
-    panels = (
+    panels: tuple[tuple[str, list[str] | None, list[str], list[str]], ...] = (
         ("True damage (simulated)", list(truth), true_nodes, []),
         (
             "Found from one passage (amber: not observable)",

@@ -89,7 +89,9 @@ def test_pooling_in_groups_keeps_every_passage(structure, monkeypatch):
     monkeypatch.setattr(spectra, "_GROUP", 3)
     parts = spectra.summarise(structure.bands, iter(transforms), np.arange(3))
     assert parts.passages == 7
-    np.testing.assert_allclose(parts.power, 7 * spectra.summarise(structure.bands, transforms[:1], np.arange(3)).power, 1e-4)
+    np.testing.assert_allclose(
+        parts.power, 7 * spectra.summarise(structure.bands, transforms[:1], np.arange(3)).power, 1e-4
+    )
     np.testing.assert_allclose(parts.cross, whole.cross, atol=1e-5)
 
 

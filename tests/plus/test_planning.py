@@ -33,7 +33,7 @@ def test_update_recovers_the_frequencies_of_opensees(recipe, wrong, records, tmp
     assert written.mass_kg == pytest.approx(recipe.model.mass_kg, rel=1e-4)
     new = Bridge.read(tmp_path / "new.toml")
     assert new.damping.ratio == pytest.approx(0.02, rel=0.2)
-    assert new.materials["diagonal"].E == pytest.approx(200e9, rel=0.03)
+    assert pytest.approx(200e9, rel=0.03) == new.materials["diagonal"].E
 
 
 def test_update_refuses_before_it_loses_anything(wrong, records):

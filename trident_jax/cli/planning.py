@@ -58,7 +58,7 @@ def update(
         out,
         total_mass=total_mass,
         channels=channels,
-        dates=dates and dates.value,
+        dates=dates.value if dates else None,
         rate=rate,
         overwrite=overwrite,
     )

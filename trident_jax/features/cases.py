@@ -22,9 +22,9 @@ _BLOCK = 4  # cases, which is about a second of work
 
 
 class Case(NamedTuple):
-    """The structure of the data set's passage `index`, with `left` of each member's stiffness."""
+    """The structure that the data set's passage of that number crosses, with `left` of each member's stiffness."""
 
-    index: int
+    structure: int
     left: Float[np.ndarray, " member"]
     passages: int = 1
     baseline: int = 0
@@ -33,7 +33,7 @@ class Case(NamedTuple):
     def records(self, recipe: Recipe) -> tuple[list[Record], list[Record]]:
         """The passages and the baseline."""
         sound = np.arange(self.passages + self.baseline) >= self.passages
-        draws = draw_passages(recipe, self.index, np.r_[: self.passages, : self.baseline], sound)
+        draws = draw_passages(recipe, self.structure, np.r_[: self.passages, : self.baseline], sound)
         draws = draws._replace(left=np.where(sound[:, None], 1, self.left))
         made = [self._sensed(record) for record in self.solve(recipe, draws)]
         return made[: self.passages], made[self.passages :]

@@ -1,5 +1,6 @@
 """Damped Gauss-Newton steps on a bridge's parameters, as a sound bridge or with a few damaged members."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,30 +10,24 @@ from scipy.linalg import cho_factor, cho_solve
 from sim.model import Model
 from trident_jax.datasets.draws import SCATTER
 from trident_jax.fitting.damage import LEAST_LEFT, MOST_LEFT, Members, Verdict, effect_of, ratio_of, weigh_members
-from trident_jax.fitting.information import Sampler
-from trident_jax.fitting.likelihood import Levels, Likelihood
+from trident_jax.fitting.scoring import COOLING, MOST_STEPS, Parameters, Scoring
 from trident_jax.fitting.spectra import Spectra
 from trident_jax.fitting.structure import DAMPING, STEP, TEMPERATURE, Structure
 
-_MOST_STEPS = 20
 _SETTLED = 25.0  # a step's squared length, in standard deviations
 _STRIDE = 0.75  # of a full step, since the sampled curvature may be too low
 _MOST_FACTOR = 5.0  # on a damaged member's stiffness, in one step
 _MOST_MOVE = 0.3  # of any other parameter
-_DRAWS_A_PARAMETER = 0.35  # slots of the sampler, at each step
-_MEMORY = 0.6  # the earlier steps' share of the curvature
 _TEMPERATURE_SCATTER, _DAMPING_SCATTER, _STEP_SCATTER = 0.03, 0.35, 0.3
 _DAMPING_DRIFT = 0.1  # between a baseline and now
 _RESTRAINT = 100.0  # on the members' first steps, which keeps the faintly seen ones from answering for the others
 _REVIEWS = (8, 12)  # steps after which jumps are tried, even if the fit has not settled
-_USUAL_MISFIT = 0.03
-_COOLING = 0.7  # a step, of the caution that misfit calls for
 
 
 class Belief(NamedTuple):
     """A Gaussian over the parameters of the sound bridge."""
 
-    mean: Float[np.ndarray, " parameter"]
+    mean: Parameters
     covariance: Float[np.ndarray, "parameter parameter"]
 
 
@@ -71,105 +66,79 @@ def later(structure: Structure, baseline: Belief) -> Belief:
 
 def fit(structure: Structure, spectra: Spectra, belief: Belief, damage: bool) -> Fit:
     """The posterior after `spectra`. With `damage`, a few members may have lost much of their stiffness."""
-    members = structure.members
-    prior = np.linalg.inv(belief.covariance)
-    built, left, verdict = belief.mean.copy(), np.ones(members), None
-    scoring, stride, last_move = _Scoring(structure, spectra), _STRIDE, np.zeros(len(built))
-    untried = np.ones(members, bool)
-    for step in range(_MOST_STEPS):
-        gradient, curvature = scoring.at(_damaged(built, left), step)
-        factor = cho_factor(curvature + prior, check_finite=False)
-        move = cho_solve(factor, gradient + prior @ (belief.mean - built), check_finite=False)
-        effect = np.zeros(members)
-        if damage:  # the sound bridge's parameters are averaged over, and then follow the damage that is chosen
-            coupling, leverage = curvature[:members], scoring.leverage
-            following = cho_solve(factor, coupling.T, check_finite=False)
-            precision, pull = coupling[:, :members] - coupling @ following, gradient[:members] - coupling @ move
-            restraint = _RESTRAINT * min(1, 3 * scoring.misfit) * _COOLING**step * (step < 8) * np.eye(members)
-            verdict = weigh_members(precision + restraint, pull, left, leverage)
-            move -= following @ verdict.effect
-            ratio = np.clip(ratio_of(stride * verdict.effect, leverage), 1 / _MOST_FACTOR, _MOST_FACTOR)
-            before, left = left, np.clip(left * ratio, LEAST_LEFT, MOST_LEFT)
-            effect = effect_of(left / before, leverage)
-        move = np.clip(stride * move, -_MOST_MOVE, _MOST_MOVE)
-        built += move
-        move[:members] += effect
-        length = move @ curvature @ move
-        swings = move @ curvature @ last_move < -0.4 * np.sqrt(length * (last_move @ curvature @ last_move))
-        unsettled = length * scoring.caution * (_STRIDE / stride) ** 2
-        stride, last_move = max(0.25, 0.7 * stride) if swings else min(_STRIDE, 1.15 * stride), move
-        settled = step > 1 and unsettled < _SETTLED
-        if damage and (settled or step in _REVIEWS) and step < _MOST_STEPS - 2:
-            suspects = np.flatnonzero(untried & (left > 0.04) & (left < 0.45) & scoring.hidden_modes)
-            untried[suspects] = not settled
-            before, left = left, scoring.best_jumps(built, left, suspects)
-            settled &= np.array_equal(before, left)
+    search = _Search(Scoring(structure, spectra), belief, structure.members, damage)
+    for step in range(MOST_STEPS):
+        settled = search.advance(step) < _SETTLED and step > 1
+        if damage and (settled or step in _REVIEWS) and step < MOST_STEPS - 2:
+            settled &= not search.jump(final=settled)
         if settled:
             break
-    posterior = Belief(built, cho_solve(factor, np.eye(len(built)), check_finite=False))
-    return Fit(posterior, scoring.misfit, unsettled, verdict, left, scoring.leverage)
+    return search.result()
 
 
-def _damaged(built: Float[np.ndarray, " parameter"], left: Members) -> Float[np.ndarray, " parameter"]:
-    return built + np.pad(np.log(left), (0, len(built) - len(left)))
+class _Search:
+    """The sound bridge's parameters, and the share of stiffness `left` in each member on top of them."""
 
+    def __init__(self, scoring: Scoring, belief: Belief, members: int, damage: bool) -> None:
+        self._scoring, self._mean, self._prior = scoring, belief.mean, np.linalg.inv(belief.covariance)
+        self._built, self._left, self._damage = belief.mean.copy(), np.ones(members), damage
+        self._stride, self._last_move = _STRIDE, np.zeros(len(belief.mean))
+        self._untried = np.ones(members, bool)
+        self._verdict: Verdict | None = None
 
-class _Scoring:
-    """The gradient and curvature along a fit, with the loads' level averaged over, and damped under misfit.
+    def advance(self, step: int) -> float:
+        """Take one step, and return its squared length in standard deviations."""
+        members = len(self._left)
+        gradient, curvature = self._scoring.at(self._parameters(self._left), step)
+        self._factor = cho_factor(curvature + self._prior, check_finite=False)
+        move, effect = self._solve(gradient + self._prior @ (self._mean - self._built)), np.zeros(members)
+        if self._damage:  # the sound bridge's parameters are averaged over, and then follow the damage that is chosen
+            coupling = curvature[:members]
+            following = self._solve(coupling.T)
+            precision, pull = coupling[:, :members] - coupling @ following, gradient[:members] - coupling @ move
+            wanted, effect = self._choose_damage(precision, pull, step)
+            move -= following @ wanted
+        move = np.clip(self._stride * move, -_MOST_MOVE, _MOST_MOVE)
+        self._built += move
+        move[:members] += effect
 
-    A misfit is a pattern rather than noise, so it counts for far fewer observations than the likelihood supposes.
-    """
+        length, last = move @ curvature @ move, self._last_move
+        self._unsettled = length * self._scoring.caution * (_STRIDE / self._stride) ** 2
+        swings = move @ curvature @ last < -0.4 * np.sqrt(length * (last @ curvature @ last))
+        self._stride = max(0.25, 0.7 * self._stride) if swings else min(_STRIDE, 1.15 * self._stride)
+        self._last_move = move
+        return self._unsettled
 
-    def __init__(self, structure: Structure, spectra: Spectra) -> None:
-        self._structure, self._spectra = structure, spectra
-        self._levels: Levels | None = None
-        self._curvature: np.ndarray | None = None
+    def jump(self, final: bool) -> bool:
+        """Try half-broken stiff members both sound and broken, and say whether any moved.
 
-    def at(self, parameters: Float[np.ndarray, " parameter"], step: int) -> tuple[np.ndarray, np.ndarray]:
-        size, passages = len(parameters), self._spectra.passages
-        linearised = self._structure.linearise(parameters, self._spectra)
-        likelihood = Likelihood(linearised, self._spectra, self._levels)
-        self._levels = likelihood.better_levels(1.0 if step < 2 else 0.8)
-        self.misfit = likelihood.misfit
-        if not step:
-            self.hidden_modes = linearised.stretch_frequency > self._spectra.frequency[-1]
+        Steps stall where a softened member's own mode enters the bands. After a final try a member is left alone.
+        """
+        start = self._left
+        suspects = np.flatnonzero(self._untried & (start > 0.04) & (start < 0.45) & self._scoring.stiff)
+        self._untried[suspects] = not final
+        best = self._scoring.value(self._parameters(start)) if len(suspects) else 0.0
+        for member, left in product(suspects, (1.0, 0.015)):
+            trial = np.where(np.arange(len(start)) == member, left, self._left)
+            if (value := self._scoring.value(self._parameters(trial))) > best:
+                best, self._left = value, trial
+        return self._left is not start
 
-        # The equation error is biased by noise, so the last steps are the likelihood's alone.
-        share = np.clip(1 - 1.3 / likelihood.excess, 0, 1) * np.clip((_MOST_STEPS - 4 - step) / 4, 0, 1)
-        measured = likelihood.measured(share) if share.mean() > 0.005 else None
-        sampler = Sampler(likelihood, measured, seed=step)
-        curvature = self._averaged(sampler.information(max(96, round(_DRAWS_A_PARAMETER * size))), step)
-        gradient = likelihood.gradient(measured)
-        self.leverage = np.clip(linearised.leverage - (sampler.worth @ share) * linearised.seen_leverage, 0, 0.99)
+    def result(self) -> Fit:
+        posterior = Belief(self._built, self._solve(np.eye(len(self._built))))
+        return Fit(posterior, self._scoring.misfit, self._unsettled, self._verdict, self._left, self._scoring.leverage)
 
-        levels = np.linalg.solve(curvature[size:, size:] + np.eye(len(curvature) - size), curvature[size:, :size])
-        gradient = gradient[:size] - gradient[size:] @ levels
-        curvature = curvature[:size, :size] - curvature[:size, size:] @ levels
-        curvature += np.diag(3e-6 * np.diag(self._curvature)[:size])  # float32's rounding
-        misfit = max(0, self.misfit - _USUAL_MISFIT)
-        pooling = 1 + (passages - 1) / 25  # the model's own small errors do not average out
-        self.caution = 1 + (30 * min(misfit, 3 * _COOLING**step) + 3 * min(misfit, 1)) * passages / pooling
-        return gradient / (self.caution * pooling), curvature / (self.caution * pooling)
+    def _choose_damage(self, precision: np.ndarray, pull: Members, step: int) -> tuple[Members, Members]:
+        """Move `left`, and return the effect that was wanted and the one that was taken."""
+        before, leverage = self._left, self._scoring.leverage
+        restraint = _RESTRAINT * min(1, 3 * self._scoring.misfit) * COOLING**step * (step < _REVIEWS[0])
+        self._verdict = weigh_members(precision + restraint * np.eye(len(pull)), pull, before, leverage)
+        ratio = np.clip(ratio_of(self._stride * self._verdict.effect, leverage), 1 / _MOST_FACTOR, _MOST_FACTOR)
+        self._left = np.clip(before * ratio, LEAST_LEFT, MOST_LEFT)
+        return self._verdict.effect, effect_of(self._left / before, leverage)
 
-    def best_jumps(self, built: Float[np.ndarray, " parameter"], left: Members, suspects: np.ndarray) -> Members:
-        """Try each suspect sound and broken. Steps stall where a softened member's own mode enters the bands."""
+    def _parameters(self, left: Members) -> Parameters:
+        return self._built + np.pad(np.log(left), (0, len(self._built) - len(left)))
 
-        def value(trial: Members) -> float:
-            linearised = self._structure.linearise(_damaged(built, trial), self._spectra)
-            return Likelihood(linearised, self._spectra, self._levels).value
-
-        best = value(left) if len(suspects) else 0.0
-        for member in suspects:
-            for jump in (1.0, 0.015):
-                trial = np.where(np.arange(len(left)) == member, jump, left)
-                if (found := value(trial)) > best:
-                    best, left = found, trial
-        return left
-
-    def _averaged(self, curvature: np.ndarray, step: int) -> np.ndarray:
-        """Earlier draws, rescaled to today's diagonal, steady the sample."""
-        if self._curvature is not None:
-            scale = np.sqrt((np.diag(curvature) + 1) / (np.diag(self._curvature) + 1))
-            curvature += _MEMORY * min(1, step / 3) * (self._curvature * np.outer(scale, scale) - curvature)
-        self._curvature = curvature
-        return curvature
+    def _solve(self, right: np.ndarray) -> np.ndarray:
+        return cho_solve(self._factor, right, check_finite=False)
