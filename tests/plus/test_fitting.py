@@ -6,6 +6,9 @@ from scipy.signal import periodogram
 from scipy.special import expit, logit
 from scipy.stats import multivariate_normal, norm
 
+from experiments.large_bridge import continuous_truss
+from sim.errors import InputError
+from sim.model import build_model
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.solve import accelerations
 from trident_jax.features.cases import Case
@@ -13,6 +16,7 @@ from trident_jax.fitting import damage, spectra
 from trident_jax.fitting.fit import as_built, fit
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.likelihood import Likelihood
+from trident_jax.fitting.structure import Structure
 from trident_jax.networks.alarms import alarm_threshold, platt
 
 
@@ -132,3 +136,8 @@ def test_the_alarm_threshold_holds_one_percent_on_unseen_bridges():
     assert np.mean(np.array(rates) <= 0.01) > 0.95
     assert np.median(rates) > 0.0003  # and is not needlessly high
     assert alarm_threshold(np.zeros(0)) == logit(0.99)
+
+
+def test_a_bridge_too_large_to_fit_is_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"limit is 12 GB.*fewer"):
+        Structure(build_model(continuous_truss(stations=130)), 3500, 1000)

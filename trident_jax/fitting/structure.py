@@ -26,7 +26,8 @@ DAMPING = 1  # log of a factor on the damping ratio
 STEP = 2  # 0 for a real bridge; 1 for plain Newmark at the records' own step, which lowers the high frequencies
 OVERALL = 3
 LEAST_DAMPING = 0.002  # a bridge file may say 0, which no record shows
-_FEWEST_BANDS = 8
+_FEWEST_BANDS, _USUAL_BANDS = 8, 140
+_MOST_BYTES = 12e9
 _NODES = np.sqrt(3) * np.array([[-1], [0], [1]])  # Gauss-Hermite, over a band's smear
 _WEIGHTS = np.array([1, 4, 1], np.float32) / 6
 
@@ -64,10 +65,22 @@ class Linearised:
         return rotate(self.outputs.T, readings) * self.adjoint_flexibility[:, bands, None]
 
 
+def fit_bytes(model: Model) -> int:
+    """Roughly the peak memory of one fit: the cross-spectra, the transfer functions, and the curvature's copies."""
+    channels, modes, loads = len(model.accelerometers.names), len(model.dynamic), len(model.lanes.nodes) + 4
+    parameters = len(model.members) + len(model.nodes) + channels
+    return 8 * (_USUAL_BANDS * (channels**2 + 7 * (modes + channels) * loads) + 12 * parameters**2)
+
+
 class Structure:
     """What stays fixed while a bridge's records of one length and rate are fitted."""
 
     def __init__(self, model: Model, samples: int, rate: float) -> None:
+        if (needed := fit_bytes(model)) > _MOST_BYTES:
+            raise InputError(
+                f"{model.bridge.name}: fitting it needs about {needed / 1e9:.0f} GB, and the limit is "
+                f"{_MOST_BYTES / 1e9:.0f} GB. List fewer sensors.accelerometers, or model fewer nodes or lane nodes."
+            )
         self.model = model
         self.members, self.nodes = len(model.members), len(model.nodes)
         self.frames = np.flatnonzero(model.deformations[:, 1:].any(axis=(1, 2)))
