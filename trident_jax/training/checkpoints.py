@@ -29,7 +29,7 @@ def save_arrays(folder: Path, tree: Any) -> None:
     except ValueError as error:  # how TensorStore reports a failed write
         cause = str(error).split(" [")[0]
         raise OSError(f"{folder}: could not be written ({cause}). Repeat the command to resume.") from None
-    (folder / "commit_success.txt").write_bytes(b"")  # Orbax puts the absolute path in it, and runs are passed on
+    (folder / "commit_success.txt").write_text("Committed.\n")  # Orbax's names the local path, and runs are passed on
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     write_json(folder / _CHECKSUMS, {file.relative_to(folder).as_posix(): _checksum(file) for file in files})
 
