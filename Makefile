@@ -28,7 +28,7 @@ simulate: install
 	$(BIN)/trident simulate --conditions paper --out $(OUT)/paper-data $(ARGS)
 
 train: install
-	$(BIN)/python -m experiments.train $(ARGS)
+	$(BIN)/python -m experiments.train --dataset $(OUT)/paper-data --out $(OUT)/paper-run $(ARGS)
 
 tune: simulate
 	$(BIN)/trident tune $(OUT)/paper-data --model paper --out $(OUT)/paper-study $(ARGS)

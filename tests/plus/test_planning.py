@@ -49,12 +49,18 @@ def test_update_refuses_before_it_loses_anything(wrong, records):
 
 def test_proposed_sensors_see_more_than_a_row_along_the_deck(recipe, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main(["sensors", "--count", "5", "--json"])
+        main(["sensors", "--count", "8", "--json"])
     proposal = json.loads(capsys.readouterr().out)
-    assert len(set(proposal["sensors"]) & set(recipe.bridge.nodes)) == 5
-    row = np.isin([node for node, _ in recipe.bridge.accelerometers], ["TR2", "TR3", "TR4", "TR5", "TR6"])
+    assert len(set(proposal["sensors"]) & set(recipe.bridge.nodes)) == 8
+    row = np.isin([node for node, _ in recipe.bridge.accelerometers], [f"TR{station}" for station in range(1, 9)])
     plain = fitted_features(recipe, *Case(0, np.ones(134), 8, 8, row).records(recipe))["visible_loss"]
     assert np.mean(list(proposal["smallest_visible_loss"].values())) < 0.9 * plain.mean()
+
+
+def test_too_few_channels_promise_nothing():
+    proposal = propose_sensors(None, 2, single_axis=True)
+    assert len(proposal.sensors) == 2 and proposal.not_observable is None
+    assert "needs 23 channels" in str(proposal)
 
 
 @pytest.mark.parametrize("count", [0, 35])

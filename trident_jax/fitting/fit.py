@@ -52,9 +52,14 @@ def as_built(structure: Structure, channels: int, newmark: bool = False) -> Beli
     return Belief(mean, np.diag(scatter**2))
 
 
+def enough_channels(model: Model) -> int:
+    """To tell the unknown loads from noise and damage. With fewer, the fit overrates what it can see."""
+    return len(model.lanes.nodes) + 5
+
+
 def most_misfit(model: Model, channels: int) -> float:
-    """Of the right bridge. With no more channels than loads, noise and signal are hard to tell apart."""
-    return 1.2 if channels > len(model.lanes.nodes) + 4 else 2.5
+    """Of the right bridge."""
+    return 1.2 if channels >= enough_channels(model) else 2.5
 
 
 def later(structure: Structure, baseline: Belief) -> Belief:

@@ -12,7 +12,7 @@ from sim.errors import InputError
 from trident_jax.datasets.recipe import Recipe, make_recipe
 from trident_jax.features.cases import Case
 from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
-from trident_jax.fitting.fit import as_built
+from trident_jax.fitting.fit import as_built, enough_channels
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.layout import rotate
 from trident_jax.fitting.likelihood import Likelihood
@@ -30,23 +30,29 @@ _ENOUGH = 0.05  # scatter below which seeing a member better is of little use
 @dataclass(frozen=True)
 class Proposal:
     sensors: list[str]  # the most useful first
-    smallest_visible_loss: dict[str, float]  # by member, from a few simulated passages against as many baseline ones
-    passages: int
+    # By member, from a few simulated passages against as many baseline ones; None with too few channels to foresee it.
+    smallest_visible_loss: dict[str, float] | None
+    enough_channels: int
 
     @property
-    def not_observable(self) -> list[str]:
-        return [member for member, loss in self.smallest_visible_loss.items() if loss > OBSERVABLE_LOSS]
+    def not_observable(self) -> list[str] | None:
+        losses = self.smallest_visible_loss
+        return None if losses is None else [member for member, loss in losses.items() if loss > OBSERVABLE_LOSS]
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"not_observable": self.not_observable}
 
     def __str__(self) -> str:
-        typical = np.median(list(self.smallest_visible_loss.values()))
-        return (
-            f"[sensors]\naccelerometers = {json.dumps(self.sensors, ensure_ascii=False)}\n"
-            f"# In {self.passages} simulated passages against {self.passages} baseline ones, these show a loss of "
-            f"{typical:.0%} in the median member.\n"
-            f"# Not observable: {', '.join(self.not_observable) or 'none'}"
+        table = f"[sensors]\naccelerometers = {json.dumps(self.sensors, ensure_ascii=False)}\n"
+        if self.smallest_visible_loss is None:
+            return table + (
+                f"# This bridge needs {self.enough_channels} channels to tell traffic from damage. With fewer, many "
+                "members may be not observable,\n# and only a diagnosis can say which."
+            )
+        return table + (
+            f"# In {_PASSAGES} simulated passages against {_PASSAGES} baseline ones, these show a loss of "
+            f"{np.median(list(self.smallest_visible_loss.values())):.0%} in the median member.\n"
+            f"# Not observable: {', '.join(self.not_observable or ()) or 'none'}"
         )
 
 
@@ -71,11 +77,12 @@ def propose_sensors(
             chosen.append(min(shortlist, key=lambda name: design.cost(candidates[name])))
             design.add(candidates.pop(chosen[-1]))
             advance(1)
-    case = case._replace(sensors=np.isin(recipe.model.accelerometers.names, channels[np.isin(owners, chosen)]))
-    visible = fitted_features(recipe, *case.records(recipe))["visible_loss"][0]
-    return Proposal(
-        chosen, dict(zip(recipe.bridge.members, visible.astype(float).round(3).tolist(), strict=True)), _PASSAGES
-    )
+    used, enough = channels[np.isin(owners, chosen)], enough_channels(recipe.model)
+    if len(used) < enough:
+        return Proposal(chosen, None, enough)
+    case = case._replace(sensors=np.isin(recipe.model.accelerometers.names, used))
+    visible = fitted_features(recipe, *case.records(recipe))["visible_loss"][0].astype(float).round(3)
+    return Proposal(chosen, dict(zip(recipe.bridge.members, visible.tolist(), strict=True)), enough)
 
 
 def _with_every_sensor(recipe: Recipe) -> Recipe:
