@@ -62,7 +62,7 @@ def test_the_gradient_is_that_of_the_likelihood(at_truth, structure):
     gradient = at(start).gradient()[: len(truth)]
     for group in structure.split(np.arange(len(truth))):
         step = np.zeros(len(truth))
-        step[group] = 1e-3 * gradient[group] / np.abs(gradient[group]).max()
+        step[group] = 0.01 * gradient[group] / np.abs(gradient[group]).max()  # well above float32's rounding
         assert (at(start + step).value - at(start - step).value) / 2 == pytest.approx(gradient @ step, rel=0.03)
 
 
