@@ -40,7 +40,7 @@ def test_rows_are_computed_once_for_each_setting(tmp_path):
     assert is_right(opened(tmp_path).fill())
     again, other = Features(), Features()
     assert is_right(opened(tmp_path, again).fill(), np.array([99, 3, 3, 0])) and not again.computed
-    assert is_right(opened(tmp_path, other, bands=2).fill()) and set(other.computed) == set(ROWS)
+    assert is_right(opened(tmp_path, other, bands=2).fill()) and sorted(other.computed) == sorted(ROWS)
 
 
 def flip_a_byte(path):
@@ -76,17 +76,16 @@ def test_the_cache_may_be_deleted_while_in_use(tmp_path):
 def test_two_writers_share_the_work(tmp_path):
     compute = Features()
     caches = [opened(tmp_path, compute) for _ in range(2)]
-    compute.computed.clear()
     with ThreadPoolExecutor(2) as pool:
         assert all(map(is_right, pool.map(FeatureCache.fill, caches)))
-    assert sorted(compute.computed) == list(range(100))
+    assert sorted(row for row in compute.computed if row) == list(range(1, 100))  # row 0 also gave the layout
 
 
 def test_each_host_starts_on_its_own_share(tmp_path, monkeypatch):
     monkeypatch.setattr(caching, "jax", SimpleNamespace(process_index=lambda: 1, process_count=lambda: 2))
     monkeypatch.setattr("trident_jax.hardware.cores", lambda: 1)
     opened(tmp_path, compute := Features()).fill()
-    assert [row // 16 for row in compute.computed[1:] if row % 16 == 0] == [1, 3, 5, 0, 2, 4, 6]
+    assert [row // 16 for row in compute.computed if row % 16 == 1] == [1, 3, 5, 0, 2, 4, 6]
 
 
 def test_rows_past_the_disk_budget_are_computed_when_read(tmp_path, monkeypatch):

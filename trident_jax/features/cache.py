@@ -38,6 +38,7 @@ class FeatureCache:
         self.folder = Path(dataset) / "features" / f"{name}-{digest}"
         self._name, self._count, self._compute = name, count, compute
         self._memory: Arrays | None = None
+        self._first: Arrays | None = None  # row 0, if it was computed to lay the arrays out
         self._rows = self._open() or self._create(key, block)
 
     def __len__(self) -> int:
@@ -77,9 +78,9 @@ class FeatureCache:
         stored = rows < self._rows.count
         if stored.all():
             return self._stored(rows, rows)
-        parts = self._stored(rows[stored], rows[stored]), self._compute(rows[~stored])
+        joined = _joined(self._stored(rows[stored], rows[stored]), self._compute(rows[~stored]))
         order = np.argsort(np.argsort(~stored, kind="stable"))
-        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+        return {name: array[order] for name, array in joined.items()}
 
     def _stored(self, rows: Int[np.ndarray, " batch"], selection: np.ndarray | slice) -> Arrays:
         with suppress(DamagedRows):
@@ -89,16 +90,24 @@ class FeatureCache:
                 self._rows.read(self._rows.rows_of(block))
             except DamagedRows:
                 with self._claim(block, -1):
-                    self._rows.write(block, self._compute(self._rows.rows_of(block)))
+                    self._store(block)
         return self._rows.read(selection)
 
     def _make(self, block: int, wait: float) -> int | None:
         """The block once it is stored, or None if another process is at it."""
         with suppress(Timeout), self._claim(block, wait):
             if not self._rows.has(block):
-                self._rows.write(block, self._compute(self._rows.rows_of(block)))
+                self._store(block)
             return block
         return None
+
+    def _store(self, block: int) -> None:
+        rows = self._rows.rows_of(block)
+        if block == 0 and self._first is not None:
+            values = _joined(self._first, self._compute(rows[1:])) if len(rows) > 1 else self._first
+        else:
+            values = self._compute(rows)
+        self._rows.write(block, values)
 
     def _claim(self, part: int | str, wait: float) -> FileLock:
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
@@ -113,9 +122,14 @@ class FeatureCache:
         with self._claim("layout", -1):
             if rows := self._open():  # another process was first
                 return rows
-            like = self._compute(np.arange(1))
+            say(f"{self._name} features: computing the first of {self._count:,}.")
+            like = self._first = self._compute(np.arange(1))
             row_bytes = sum(array.nbytes for array in like.values())
             count = min(self._count, max(1, DISK_BYTES // row_bytes))
             rows = Rows.create(self.folder, count, max(1, min(block, _BLOCK_BYTES // row_bytes)), like)
             write_json(self.folder / "cache.json", {**key, "arrays": list(like)})
             return rows
+
+
+def _joined(first: Arrays, second: Arrays) -> Arrays:
+    return {name: np.concatenate([first[name], second[name]]) for name in first}
