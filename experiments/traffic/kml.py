@@ -12,7 +12,7 @@ import numpy as np
 from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax import traffic
-from trident_jax.traffic.inputs.crossings import Crossings, each_chunk
+from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
 from trident_jax.traffic.inputs.strain import StrainFiles
 
 _SCRIPT = """

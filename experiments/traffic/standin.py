@@ -18,10 +18,10 @@ from jaxtyping import Float
 from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax import traffic
-from trident_jax.traffic.inputs.crossings import Crossings, each_chunk
+from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
 from trident_jax.traffic.inputs.strain import StrainFiles
 from trident_jax.traffic.inputs.wim import read_wim
-from trident_jax.traffic.site import Site
+from trident_jax.traffic.site.stored import Site
 from trident_jax.traffic.standin.export import Standin
 
 TRUCKS = 2500  # calibrated on, and as many again held out

@@ -6,8 +6,8 @@ import rainflow
 
 from sim.errors import InputError
 from trident_jax.traffic import Detail
-from trident_jax.traffic.bridge_formula import formula_ratio
-from trident_jax.traffic.fatigue import largest_ranges
+from trident_jax.traffic.checks.bridge_formula import formula_ratio
+from trident_jax.traffic.checks.fatigue import largest_ranges
 from trident_jax.traffic.units import FOOT, KIP
 
 

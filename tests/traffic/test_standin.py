@@ -10,9 +10,9 @@ from sim.loads import vehicle_loads
 from sim.model import build_model
 from sim.response import respond
 from trident_jax import traffic
-from trident_jax.traffic.inputs.trucks import axle_loads
 from trident_jax.traffic.standin import fleet
 from trident_jax.traffic.standin.bridge import girder_shares, standin_bridge, strain_histories
+from trident_jax.traffic.trucks import axle_loads
 
 
 @pytest.fixture(scope="module")

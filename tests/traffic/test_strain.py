@@ -8,9 +8,9 @@ import pytest
 
 from sim.errors import InputError
 from trident_jax import traffic
-from trident_jax.traffic.inputs.pairing import pair
+from trident_jax.traffic.crossings.waveforms import zeroed
 from trident_jax.traffic.inputs.strain import StrainFiles
-from trident_jax.traffic.inputs.waveforms import zeroed
+from trident_jax.traffic.ledger.pairing import pair
 
 
 def reasons(site):

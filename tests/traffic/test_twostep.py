@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import calinski_harabasz_score
 
 from trident_jax import traffic
-from trident_jax.traffic.inputs.trucks import with_axles
+from trident_jax.traffic.trucks import with_axles
 from trident_jax.traffic.twostep.clusters import partitions
 from trident_jax.traffic.twostep.tree import fit_tree
 from trident_jax.traffic.units import Units

@@ -6,9 +6,9 @@ import pytest
 
 from sim.errors import InputError
 from trident_jax.traffic import Limits
-from trident_jax.traffic.inputs.screening import wim_reasons
-from trident_jax.traffic.inputs.trucks import axle_loads
 from trident_jax.traffic.inputs.wim import read_wim
+from trident_jax.traffic.ledger.screening import wim_reasons
+from trident_jax.traffic.trucks import axle_loads
 
 HEADER = "id,time,lane,class,speed_mph,length_ft,gvw_kip,axle_1_kip,axle_2_kip,spacing_1_2_ft"
 ROW = "007,2012-03-14 08:00:00,1,9,50,30,40,15,25,20"

@@ -1,23 +1,32 @@
 """What crosses a bridge: trucks classified and weighed from strain, and strain predicted from a WIM table.
 
-`inputs` reads, joins and screens the files. `twostep` is the algorithm of Mete, Corr, Wilbur and Chen, and `weighing`
-adds influence lines. `calibration` makes a `site` of both, which `estimates` and `report` then use.
+The data flows through the folders in this order:
+
+    standin      simulates the files, where there are no measured ones
+    inputs       reads WIM tables and strain records
+    crossings    zeroes, aligns and reduces the records
+    ledger       pairs them with the WIM's rows, and screens the pairs
+    twostep      clusters the waveforms and grows the tree, after Mete, Corr, Wilbur and Chen
+    weighing     fits influence lines, and inverts them
+    site         calibrates and stores both, and answers for new data
+    checks       overweight, fatigue and drift
+    report       the page and its tables
 """
 
 from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "Detail": "fatigue",
-    "Limits": "inputs.screening",
-    "Site": "site",
-    "add": "calibration",
-    "calibrate": "calibration",
+    "Detail": "checks.fatigue",
+    "Limits": "ledger.screening",
+    "Site": "site.stored",
+    "add": "site.calibration",
+    "calibrate": "site.calibration",
     "demo": "standin.showcase",
     "simulate": "standin.export",
-    "summary": "calibration",
-    "truck": "estimates",
-    "waveform": "estimates",
+    "summary": "site.calibration",
+    "truck": "site.answers",
+    "waveform": "site.answers",
     "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)

@@ -1,1 +1,1 @@
-"""What users bring, WIM tables and strain records, read, joined and screened."""
+"""What users bring, read: WIM tables and strain records."""

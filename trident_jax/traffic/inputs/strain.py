@@ -25,8 +25,8 @@ from trident_jax.progress import say
 from trident_jax.records.loggers import Logger, logger_files, open_logger
 from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
+from trident_jax.traffic.inputs.batch import Batch, Rejected
 from trident_jax.traffic.inputs.events import crossings_in, split_at_pauses
-from trident_jax.traffic.inputs.waveforms import Batch
 from trident_jax.traffic.inputs.wim import MAX_TRUCKS
 
 _CHUNK_BYTES = 5_000_000
@@ -34,11 +34,6 @@ _SMALL_FILE = 2_000_000  # bytes
 _ONE_CROSSING = {True: 30.0, False: 120.0}  # s; a longer record, with or without time stamps, is searched for crossings
 _FEWEST_SAMPLES = 16
 _FASTEST = 10_000.0  # Hz; above this, the times are probably in another unit than those of the first file
-
-
-class Rejected(NamedTuple):
-    id: str
-    reason: str
 
 
 class _Pattern(NamedTuple):

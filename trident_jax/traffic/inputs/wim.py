@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from sim.errors import InputError
 from trident_jax.tables import DateOrder, Table, read_table, stream_table
-from trident_jax.traffic.inputs.trucks import axle_columns, spacing_columns, with_axles
+from trident_jax.traffic.trucks import axle_columns, spacing_columns, with_axles
 from trident_jax.traffic.units import Units, choices
 
 SIMULATED = "simulated"  # in the `source` column

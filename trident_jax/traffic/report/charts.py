@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from trident_jax.traffic.drift import ALL_GAUGES, LEAST_CHANGE
-from trident_jax.traffic.inputs.waveforms import windows
-from trident_jax.traffic.site import Site
+from trident_jax.traffic.checks.drift import ALL_GAUGES, LEAST_CHANGE
+from trident_jax.traffic.crossings.waveforms import windows
+from trident_jax.traffic.site.stored import Site
 from trident_jax.traffic.twostep.clusters import LETTERS
 from trident_jax.traffic.twostep.framework import Framework
 from trident_jax.traffic.twostep.tree import Condition, Node

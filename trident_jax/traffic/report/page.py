@@ -10,14 +10,23 @@ import pandas as pd
 
 from trident_jax.storage import replacing, require_new
 from trident_jax.tables import DateOrder, write_table
-from trident_jax.traffic.drift import ALL_GAUGES, LEAST_CHANGE, drift
-from trident_jax.traffic.estimates import UNLIKE, Reading, damage_of, observed, overweight_ratio, predicted, weighed
-from trident_jax.traffic.fatigue import Detail
-from trident_jax.traffic.inputs.ledger import merged
-from trident_jax.traffic.inputs.trucks import axle_offsets
+from trident_jax.traffic.checks.drift import ALL_GAUGES, LEAST_CHANGE, drift
+from trident_jax.traffic.checks.fatigue import Detail
 from trident_jax.traffic.inputs.wim import is_wim
+from trident_jax.traffic.ledger.history import merged
+from trident_jax.traffic.ledger.joining import set_aside
 from trident_jax.traffic.report import charts, tables
-from trident_jax.traffic.site import Site, set_aside
+from trident_jax.traffic.site.estimates import (
+    UNLIKE,
+    Reading,
+    damage_of,
+    observed,
+    overweight_ratio,
+    predicted,
+    weighed,
+)
+from trident_jax.traffic.site.stored import Site
+from trident_jax.traffic.trucks import axle_offsets
 from trident_jax.traffic.twostep.framework import Framework
 
 _ROWS_SHOWN = 10  # of a table of trucks; the CSV has them all

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sim.errors import InputError
-from trident_jax.traffic.inputs.trucks import months_of
-from trident_jax.traffic.site import Site
+from trident_jax.traffic.site.stored import Site
+from trident_jax.traffic.trucks import months_of
 from trident_jax.traffic.twostep.framework import FEWEST_CLUSTERED, Framework, common
 from trident_jax.traffic.twostep.tree import Tree, feature_name, fit_tree
 from trident_jax.traffic.units import Units

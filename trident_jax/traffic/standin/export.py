@@ -13,10 +13,10 @@ from PIL import Image, ImageDraw
 from sim.errors import InputError
 from trident_jax.progress import progress
 from trident_jax.storage import Format, require_space
-from trident_jax.traffic.inputs.trucks import axle_columns, axle_loads, axle_offsets, spacing_columns
 from trident_jax.traffic.inputs.wim import MAX_TRUCKS, SIMULATED, read_wim, wim_export
 from trident_jax.traffic.standin import fleet
 from trident_jax.traffic.standin.bridge import GAUGES, LANE_CENTRES, RATE, SAMPLES, strain_histories
+from trident_jax.traffic.trucks import axle_columns, axle_loads, axle_offsets, spacing_columns
 from trident_jax.traffic.units import Units
 
 STANDIN = Format("simulated stand-in", 1, "trident traffic simulate")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from trident_jax.traffic.inputs.trucks import axle_loads, axle_offsets, with_axles
 from trident_jax.traffic.standin.bridge import LANE_CENTRES, Passages
+from trident_jax.traffic.trucks import axle_loads, axle_offsets, with_axles
 from trident_jax.traffic.units import FOOT, KIP
 
 BOUNCE = 0.05  # RMS of each axle's force, as a share of its load

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from trident_jax.traffic.calibration import calibrate
-from trident_jax.traffic.estimates import truck
 from trident_jax.traffic.report.page import write_report
+from trident_jax.traffic.site.answers import truck
+from trident_jax.traffic.site.calibration import calibrate
 from trident_jax.traffic.standin.export import simulate
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from sim.errors import InputError
-from trident_jax.traffic.inputs.trucks import axle_loads, spacing_columns
+from trident_jax.traffic.trucks import axle_loads, spacing_columns
 from trident_jax.traffic.twostep.clusters import (
     LETTERS,
     Partition,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from trident_jax.traffic.inputs.trucks import axle_columns, spacing_columns
+from trident_jax.traffic.trucks import axle_columns, spacing_columns
 from trident_jax.traffic.twostep.clusters import LETTERS
 from trident_jax.traffic.units import Units
 

@@ -9,9 +9,9 @@ from jaxtyping import Float
 from scipy.special import stdtrit
 
 from trident_jax.traffic import robust
-from trident_jax.traffic.inputs.screening import sideways_limit
-from trident_jax.traffic.inputs.trucks import axle_loads, axle_offsets
-from trident_jax.traffic.inputs.waveforms import share_out
+from trident_jax.traffic.crossings.waveforms import share_out
+from trident_jax.traffic.ledger.screening import sideways_limit
+from trident_jax.traffic.trucks import axle_loads, axle_offsets
 from trident_jax.traffic.weighing.inversion import Inversion, bins_for, learn_whitener, spectra
 from trident_jax.traffic.weighing.lines import Axles, Lines, fit_lines
 

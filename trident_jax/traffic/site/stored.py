@@ -12,8 +12,9 @@ import pyarrow as pa
 from sim.errors import InputError
 from trident_jax.storage import Format, read_json, replacing, write_json
 from trident_jax.tables import DateOrder, write_table
-from trident_jax.traffic.inputs.screening import Limits
-from trident_jax.traffic.inputs.waveforms import Layout
+from trident_jax.traffic.crossings.waveforms import Layout
+from trident_jax.traffic.ledger.joining import set_aside
+from trident_jax.traffic.ledger.screening import Limits
 from trident_jax.traffic.twostep.framework import Framework
 from trident_jax.traffic.twostep.tree import Node
 from trident_jax.traffic.units import Units
@@ -121,11 +122,6 @@ class Site:
             framework=framework,
             **{name: stored[name] for name in _PLAIN},
         )
-
-
-def set_aside(ledger: pd.DataFrame) -> pd.DataFrame:
-    rows = ledger[ledger["reason"] != ""].reindex(columns=["id", "line", "reason"])
-    return rows.assign(line=[None if pd.isna(line) else str(int(line)) for line in rows["line"]])
 
 
 def _tuples(stored: dict[str, Any]) -> dict[str, Any]:

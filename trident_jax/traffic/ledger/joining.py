@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from trident_jax.progress import say
-from trident_jax.traffic.inputs.crossings import area_columns, share_columns
-from trident_jax.traffic.inputs.pairing import pair
-from trident_jax.traffic.inputs.screening import NOT_AT_REST, Limits, company_reasons, first_reason, wim_reasons
-from trident_jax.traffic.inputs.waveforms import Layout
+from trident_jax.traffic.crossings.reduction import area_columns, share_columns
+from trident_jax.traffic.crossings.waveforms import Layout
 from trident_jax.traffic.inputs.wim import Wim
+from trident_jax.traffic.ledger.pairing import pair
+from trident_jax.traffic.ledger.screening import NOT_AT_REST, Limits, company_reasons, first_reason, wim_reasons
 
 _TEXT = ("lane", "class", "truck_type", "photo")
-_NO_RECORD, _NO_ROW = _HALVES = "no strain record", "no WIM row"
-_CLOCKS_APART = pd.Timedelta(hours=27)  # at most
+_NO_RECORD, _NO_ROW = HALVES = "no strain record", "no WIM row"
 
 
 def join(wim: Wim, records: pd.DataFrame, layout: Layout, limits: Limits, clock_offset: float | None) -> pd.DataFrame:
@@ -39,30 +38,15 @@ def join(wim: Wim, records: pd.DataFrame, layout: Layout, limits: Limits, clock_
     ledger = trucks.join(measured).assign(time=trucks["time"].fillna(paired["time"]), reason=reason, record=rows)
     alone = records.drop(index=np.unique(rows[rows >= 0]))
     alone = alone.assign(reason=alone["reason"].replace("", _NO_ROW), record=alone.index)
-    return _stacked([ledger, alone]).drop(columns=share_columns(layout))
+    return stacked([ledger, alone]).drop(columns=share_columns(layout))
 
 
-def merged(before: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    """Both, with no truck twice. A truck that lacked one of its two halves before gives way to the whole one."""
-    whole = new[new.reindex(columns=["height", "line"]).notna().all(axis=1)]
-    before = before[~(before["reason"].isin(_HALVES) & _among(before, whole))]
-    return _stacked([before, new[~_among(new, before)]])
-
-
-def _among(rows: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-    """Ids alone will not do, since many WIM systems start them again each month."""
-    found = np.zeros(len(rows), bool)
-    for key in (["time"], ["peak"], ["gvw", "speed", "length", "axle_1"]):
-        ours, theirs = (table.reindex(columns=["id", *key]).dropna() for table in (rows, others))
-        if len(ours) and len(theirs):
-            theirs = theirs.assign(then=others["time"]).drop_duplicates()
-            pairs = ours.assign(now=rows["time"]).reset_index().merge(theirs)
-            found |= rows.index.isin(pairs.loc[~((pairs["now"] - pairs["then"]).abs() > _CLOCKS_APART), "index"])
-    unread = rows["time"].isna() & rows["peak"].isna()
-    return found | (unread & (rows["id"] + rows["reason"]).isin(others["id"] + others["reason"])).to_numpy()
-
-
-def _stacked(ledgers: list[pd.DataFrame]) -> pd.DataFrame:
+def stacked(ledgers: list[pd.DataFrame]) -> pd.DataFrame:
     ledger = pd.concat([part for part in ledgers if len(part)], ignore_index=True)
     text = [name for name in ledger if name in _TEXT or name.startswith("cluster")]
     return ledger.fillna(dict.fromkeys(text, "")).astype({"reason": str})
+
+
+def set_aside(ledger: pd.DataFrame) -> pd.DataFrame:
+    rows = ledger[ledger["reason"] != ""].reindex(columns=["id", "line", "reason"])
+    return rows.assign(line=[None if pd.isna(line) else str(int(line)) for line in rows["line"]])

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from trident_jax.traffic import robust
-from trident_jax.traffic.inputs.crossings import area_columns
-from trident_jax.traffic.inputs.trucks import months_of
-from trident_jax.traffic.inputs.waveforms import Layout
+from trident_jax.traffic.crossings.reduction import area_columns
+from trident_jax.traffic.crossings.waveforms import Layout
+from trident_jax.traffic.trucks import months_of
 
 ALL_GAUGES = "all gauges"
 LEAST_CHANGE = 0.05  # smaller changes come with the seasons

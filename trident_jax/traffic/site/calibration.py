@@ -14,13 +14,16 @@ from sim.errors import InputError
 from trident_jax.progress import say
 from trident_jax.storage import locked
 from trident_jax.tables import DateOrder
-from trident_jax.traffic.estimates import Reading, envelope_of, observed
-from trident_jax.traffic.inputs.crossings import Crossings, each_chunk, learn_layout
-from trident_jax.traffic.inputs.ledger import join, merged
-from trident_jax.traffic.inputs.screening import Limits, end_limit_for, wim_reasons
+from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
+from trident_jax.traffic.crossings.survey import learn_layout
 from trident_jax.traffic.inputs.strain import StrainFiles
 from trident_jax.traffic.inputs.wim import Wim, read_wim
-from trident_jax.traffic.site import SITE, Site, set_aside
+from trident_jax.traffic.ledger.history import merged
+from trident_jax.traffic.ledger.joining import join, set_aside
+from trident_jax.traffic.ledger.screening import Limits, end_limit_for, wim_reasons
+from trident_jax.traffic.site.envelope import envelope_of
+from trident_jax.traffic.site.estimates import Reading, observed
+from trident_jax.traffic.site.stored import SITE, Site
 from trident_jax.traffic.twostep.clusters import LETTERS
 from trident_jax.traffic.twostep.framework import (
     FEWEST_CLUSTERED,

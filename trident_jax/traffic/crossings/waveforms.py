@@ -1,8 +1,6 @@
 """Raw strain records become zeroed, aligned waveforms on one grid for the whole site."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -11,25 +9,6 @@ from jaxtyping import Float, Int
 _BLOCKS = 32  # a record is zeroed on the means of this many stretches
 _OUTER_BLOCKS = 3  # at each end, among which one is taken to be at rest
 _END_SHARE = 0.02  # of a record at each end: the paper's 10 samples of 501
-_MOST_SAMPLES = 640  # in a window; faster records are resampled
-
-
-class Batch(NamedTuple):
-    """Records of one length and sample rate, each of one crossing."""
-
-    ids: list[str]
-    values: Float[np.ndarray, "record gauge time"]
-    rate: float  # Hz
-    starts: np.ndarray  # datetime64, NaT where a record has no time stamps
-    gauges: tuple[str, ...] = ()
-    units: tuple[str, ...] = ()  # as the file gives them, or empty
-
-    def only(self, gauges: Sequence[str]) -> "Batch":
-        if tuple(gauges) == self.gauges:
-            return self
-        columns = [self.gauges.index(gauge) for gauge in gauges]
-        units = tuple(self.units[column] for column in columns)
-        return self._replace(values=self.values[:, columns], gauges=tuple(gauges), units=units)
 
 
 @dataclass(frozen=True)
@@ -104,40 +83,3 @@ def share_out(strain: Float[np.ndarray, "truck gauge time"]) -> Float[np.ndarray
     """How a crossing's strain is shared between the gauges, as a unit vector. It tells the place across the deck."""
     shares = np.vecdot(strain, strain.mean(axis=1, keepdims=True))
     return shares / (np.linalg.norm(shares, axis=1, keepdims=True) + np.float32(1e-30))
-
-
-class Survey(NamedTuple):
-    """What a sample of records shows of each gauge."""
-
-    signs: Float[np.ndarray, " gauge"]
-    peaks: Float[np.ndarray, " gauge"]  # in the median record, in the files' units
-    alive: np.ndarray  # whether a channel rises above its own noise and comes back, as a gauge does
-
-
-def survey(batches: Sequence[Batch]) -> Survey:
-    leanings, peaks, clarity = [], [], []
-    for batch in batches:
-        values = zeroed(batch.values)
-        high, low = values.max(axis=-1), values.min(axis=-1)
-        noise = np.abs(np.diff(values, axis=-1)).mean(axis=-1)
-        returns = np.abs(values[..., -1] - values[..., 0]) < 0.5 * (high - low)
-        leanings.append(high + low)
-        peaks.append(np.maximum(high, -low))
-        clarity.append(returns & (high - low > 8 * noise))  # white noise alone spans 5 to 7 times its mean step
-    signs = np.where(np.concatenate(leanings).sum(axis=0) < 0, -1.0, 1.0)
-    return Survey(signs, np.median(np.concatenate(peaks), axis=0), np.concatenate(clarity).mean(axis=0) > 0.05)
-
-
-def window_for(batches: Sequence[Batch], signs: Float[np.ndarray, " gauge"], slack: float) -> tuple[float, int]:
-    """The rate (Hz) and length of a window that holds nearly every crossing, with `slack` s to spare on each side."""
-    reaches = []
-    for batch in batches:
-        waveforms = signs @ zeroed(batch.values)
-        away = np.abs(np.arange(waveforms.shape[1]) - middles(waveforms)[:, None]) / batch.rate
-        noise = np.median(np.abs(np.diff(waveforms)), axis=1)
-        loaded = np.abs(waveforms) > np.maximum(0.05 * waveforms.max(axis=1), 5 * noise)[:, None]
-        reaches.append((away * loaded).max(axis=1))
-    duration = 2 * (1.15 * np.quantile(np.concatenate(reaches), 0.97) + slack)
-    rate = float(np.median(np.concatenate([np.full(len(batch.ids), batch.rate) for batch in batches])))
-    rate /= np.ceil(duration * rate / _MOST_SAMPLES)
-    return float(rate), 16 * int(np.ceil(duration * rate / 16))

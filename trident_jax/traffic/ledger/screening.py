@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from sim.errors import InputError
 from trident_jax.traffic import robust
-from trident_jax.traffic.inputs.trucks import axle_loads, months_of
+from trident_jax.traffic.trucks import axle_loads, months_of
 from trident_jax.traffic.units import KIP, Units
 
 NOT_AT_REST = "the waveform is not at rest at its start or end"

@@ -1,0 +1,1 @@
+"""What a manager watches: overweight trucks, fatigue and drift."""

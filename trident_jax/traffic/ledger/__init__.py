@@ -1,0 +1,1 @@
+"""The ledger: WIM rows paired with their crossings, screened, and kept as a site's history."""
