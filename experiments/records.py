@@ -23,10 +23,10 @@ from experiments.results import save_figures
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import records
-from trident_jax.diagnosis.survey import Survey, Surveyor
-from trident_jax.hardware import keep_compilations
+from trident_jax.devices import keep_compilations
 from trident_jax.progress import say
 from trident_jax.records.record import Record
+from trident_jax.screening.survey import Survey, Surveyor
 from trident_jax.training.run import Run
 
 FIRST = 2_000_000  # passages from here on are in no data set, and no limit was set by them

@@ -1,1 +1,1 @@
-"""From loggers' files to a diagnosis: find the passages, check them, and ask the run."""
+"""From checked passages to a verdict on the bridge, and its report."""

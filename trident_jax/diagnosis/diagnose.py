@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from sim.errors import InputError
-from trident_jax.diagnosis.passages import Omission, Passage, Pool
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
-from trident_jax.diagnosis.survey import Records, Survey, Surveyor
 from trident_jax.hardware import one_blas_thread
 from trident_jax.records.channels import ChannelMap
+from trident_jax.screening.passages import Omission, Passage, Pool
+from trident_jax.screening.survey import Records, Survey, Surveyor
 from trident_jax.storage import require_new
 from trident_jax.tables import DateOrder
 from trident_jax.training.run import Run
@@ -100,7 +100,7 @@ class _Examiner:
             trend=trend,
         ).heeding_the_latest()
         if report:
-            from trident_jax.reports.diagnosis import write_report
+            from trident_jax.diagnosis.report.page import write_report
 
             write_report(diagnosis, self.run.recipe, report)
         return diagnosis

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from sim.bridge import Bridge
-from trident_jax.diagnosis.checks import UNLIKE
-from trident_jax.diagnosis.passages import Omission
 from trident_jax.networks.interface import Findings
+from trident_jax.screening.checks import UNLIKE
+from trident_jax.screening.passages import Omission
 
 Status = Literal["damaged", "in doubt", "no damage found", "not observable"]
 _NAMED = 6  # in a verdict

@@ -17,8 +17,6 @@ from sim.errors import InputError
 from sim.host import lowest_modes, mode_solver
 from sim.model import Model, build_model
 from trident_jax.datasets.recipe import Recipe, make_recipe
-from trident_jax.diagnosis.passages import Omission
-from trident_jax.diagnosis.survey import Records, Surveyor
 from trident_jax.fitting.fit import Belief, as_built, fit, most_misfit
 from trident_jax.fitting.structure import DAMPING, LEAST_DAMPING, TEMPERATURE, Structure
 from trident_jax.hardware import one_blas_thread
@@ -26,6 +24,8 @@ from trident_jax.mechanics.files import write_bridge
 from trident_jax.progress import progress
 from trident_jax.records.channels import ChannelMap
 from trident_jax.records.record import Record
+from trident_jax.screening.passages import Omission
+from trident_jax.screening.survey import Records, Surveyor
 from trident_jax.storage import require_new
 from trident_jax.tables import DateOrder
 

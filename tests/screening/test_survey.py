@@ -14,10 +14,10 @@ from sim.errors import InputError
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import make_recipe
 from trident_jax.datasets.solve import accelerations, records
-from trident_jax.diagnosis import finding
-from trident_jax.diagnosis.survey import Surveyor
 from trident_jax.records.loggers import Block
 from trident_jax.records.record import Record
+from trident_jax.screening import finding
+from trident_jax.screening.survey import Surveyor
 
 RECIPE = make_recipe()
 CHANNELS = RECIPE.model.accelerometers.names

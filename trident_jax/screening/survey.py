@@ -14,15 +14,15 @@ from jaxtyping import Float, Int
 from sim.errors import InputError
 from sim.units import GRAVITY
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.diagnosis import checks, conditioning
-from trident_jax.diagnosis.finding import Search, Window, find_windows, frame_size
-from trident_jax.diagnosis.passages import Omission, Passage, Pool, Store, pool
-from trident_jax.diagnosis.typical import Typical, typical_of
 from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress, say
 from trident_jax.records.channels import ChannelMap, loose_ends, wire_up
 from trident_jax.records.loggers import Block, Logger, logger_files, open_logger
 from trident_jax.records.record import Record
+from trident_jax.screening import checks, conditioning
+from trident_jax.screening.finding import Search, Window, find_windows, frame_size
+from trident_jax.screening.passages import Omission, Passage, Pool, Store, pool
+from trident_jax.screening.typical import Typical, typical_of
 from trident_jax.tables import DateOrder
 
 Records = str | Path | Record | Iterable[str | Path | Record]

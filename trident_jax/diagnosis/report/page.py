@@ -8,13 +8,13 @@ from datetime import date
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.diagnosis.passages import Omission
+from trident_jax.diagnosis.report.view import draw
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
-from trident_jax.reports.view import draw
+from trident_jax.pages import render
+from trident_jax.screening.passages import Omission
 from trident_jax.storage import replacing
 
 _RUNNERS_UP = 5  # listed below the damaged ones
@@ -26,12 +26,11 @@ _SHADES = {0.0: (157, 178, 196), 0.2: (242, 201, 76), 0.6: (235, 120, 40), 1.0: 
 
 def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path) -> None:
     """Every name passes through Jinja's escaping, and the page's policy allows no script but its own."""
-    folder = files("trident_jax.reports")
-    script = (folder / "turn.js").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"chance": chance, "counted": counted, "colour": colour, "percent": _percent}
+    script = (files(__package__) / "turn.js").read_text(encoding="utf-8")
     items: Mapping[str, Member | Node] = diagnosis.members or diagnosis.nodes
-    page = environment.from_string((folder / "diagnosis.html").read_text(encoding="utf-8")).render(
+    page = render(
+        "diagnosis/report/page.html",
+        {"chance": chance, "counted": counted, "colour": colour, "percent": _percent},
         diagnosis=diagnosis,
         recipe=recipe,
         network="The paper's network" if diagnosis.members is None else "Trident+",
@@ -43,7 +42,6 @@ def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path) -> None
         view=draw(recipe.bridge, {channel[:-2] for channel in diagnosis.channels}),
         shades=_SHADES,
         today=date.today(),
-        style=(folder / "page.css").read_text(encoding="utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -5,7 +5,7 @@ import scipy.fft
 from jaxtyping import Float
 
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.diagnosis.finding import frame_power
+from trident_jax.screening.finding import frame_power
 
 _FADE = 0.02  # of the window, over which a short one fades out
 

@@ -11,8 +11,8 @@ import scipy.fft
 from jaxtyping import Bool, Float, Int
 
 from sim.units import GRAVITY
-from trident_jax.diagnosis.finding import frame_power, smoothed
-from trident_jax.diagnosis.typical import BAND, Prediction, Typical, band_covariance, predict
+from trident_jax.screening.finding import frame_power, smoothed
+from trident_jax.screening.typical import BAND, Prediction, Typical, band_covariance, predict
 
 Faults = dict[int, str]  # by channel: the kind, a colon, and the evidence
 

@@ -1,0 +1,1 @@
+"""The page for a bridge's owner: one file that opens offline."""

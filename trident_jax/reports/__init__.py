@@ -1,1 +1,0 @@
-"""Pages for a bridge's owner, each one file that opens offline."""
