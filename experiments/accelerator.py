@@ -18,10 +18,10 @@ from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import PAPER_PASSAGES, Recipe, make_recipe
 from trident_jax.datasets.simulate import simulate
 from trident_jax.datasets.solve import solve
+from trident_jax.devices import use_devices
 from trident_jax.features.mel import MelSettings, MelTensor
 from trident_jax.hardware import cores, on_every_core
 from trident_jax.progress import say
-from trident_jax.training.devices import use_devices
 from trident_jax.training.train import train
 
 CHECKED = 32  # passages under each set of conditions

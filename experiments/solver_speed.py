@@ -23,6 +23,7 @@ import numpy as np
 import typer
 from threadpoolctl import threadpool_info
 
+from experiments.command import run_experiment
 from experiments.large_bridge import continuous_truss
 from experiments.opensees import History, OpenSeesBridge
 from experiments.results import save_figures
@@ -118,4 +119,4 @@ def main(size: Annotated[Size, typer.Argument()] = Size.reference, passages: int
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_experiment(main)

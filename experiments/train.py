@@ -9,16 +9,15 @@ import typer
 from jaxtyping import Int
 
 from experiments.command import run_experiment
-from experiments.results import FIGURES, save_figures
+from experiments.results import figure_path, save_figures
 from sim.errors import InputError
 from trident_jax.cli.options import Gpu, Overwrite, Tpu
-from trident_jax.cli.training import print_scores
+from trident_jax.cli.training import Epochs, Minutes, print_scores
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.fleet import SPLITS
 from trident_jax.datasets.simulate import simulate
-from trident_jax.hardware import on_first_host
+from trident_jax.devices import on_first_host, use_devices
 from trident_jax.storage import replacing
-from trident_jax.training.devices import use_devices
 from trident_jax.training.metrics import Scores, node_confusion, score
 from trident_jax.training.train import train
 
@@ -26,8 +25,8 @@ from trident_jax.training.train import train
 def main(
     dataset: Annotated[Path, typer.Option(help="Simulated here if it is missing.")] = Path("out/paper-data"),
     out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("out/paper-run"),
-    epochs: Annotated[int | None, typer.Option(help="The most epochs; the paper's 50 by default.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Stop after this long, and keep the best epoch.")] = None,
+    epochs: Epochs = None,
+    minutes: Minutes = None,
     gpu: Gpu = False,
     tpu: Tpu = False,
     overwrite: Overwrite = False,
@@ -54,7 +53,7 @@ def main(
     }
     print_scores(scores)
     on_first_host(lambda: save_figures("train", figures))
-    on_first_host(lambda: plot_confusion(confusion, FIGURES.parents[1] / "docs" / "images" / "paper-confusion.png"))
+    on_first_host(lambda: plot_confusion(confusion, figure_path("paper-confusion.png")))
 
 
 def paper_dataset(folder: Path) -> Dataset:

@@ -17,13 +17,12 @@ from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax.cli.options import Gpu, Tpu
 from trident_jax.datasets.recipe import make_recipe
+from trident_jax.devices import on_first_host, use_devices
 from trident_jax.features.mel import MelTensor
-from trident_jax.hardware import on_first_host
 from trident_jax.networks.interface import Inputs, Labels
 from trident_jax.networks.paper import PaperDesign, Trident
 from trident_jax.progress import say
 from trident_jax.training.batches import read_stack
-from trident_jax.training.devices import use_devices
 from trident_jax.training.hyperparameters import Hyperparameters
 from trident_jax.training.steps import Coefficients, initial_state, on_devices, take_apart, training_steps
 from trident_jax.training.trainer import STEPS_A_CALL

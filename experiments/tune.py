@@ -7,14 +7,13 @@ import time
 from pathlib import Path
 
 from experiments.command import run_experiment
-from experiments.results import save_figures
+from experiments.results import figure_path, save_figures
 from trident_jax.datasets.simulate import simulate
 from trident_jax.networks.paper import PaperDesign
 from trident_jax.training.evaluation import evaluate
 from trident_jax.tuning.plot import plot_search
 from trident_jax.tuning.tune import tune
 
-PLOT = Path(__file__).parents[1] / "docs" / "images" / "search.png"
 NARROW = PaperDesign(hidden=16, widths=(48, 48))
 
 
@@ -22,7 +21,7 @@ def main(out: Path = Path("out/small-search"), passages: int = 4096, trials: int
     start = time.perf_counter()
     dataset = simulate(out=out / "data", conditions="paper", passages=passages)
     study = tune(dataset, out / "study", NARROW, trials=trials, epochs=epochs, batch=16)
-    plot_search(study.trials, PLOT)
+    plot_search(study.trials, figure_path("search.png"))
     figures = {
         "passages": passages,
         "design": NARROW.model_dump(mode="json"),

@@ -7,8 +7,9 @@ from sim.errors import InputError
 from sim.units import GRAVITY
 from trident_jax.datasets.draws import draw_passages, labels_of, split_of
 from trident_jax.datasets.fleet import RATING, SPLITS, FleetVehicle, deal, synthetic_fleet
-from trident_jax.datasets.recipe import REFERENCE_TRUSS, Recipe, make_recipe
+from trident_jax.datasets.recipe import Recipe, make_recipe
 from trident_jax.datasets.streams import stream_keys, uniform
+from trident_jax.mechanics.files import REFERENCE_TRUSS
 
 TABLE_1 = {
     "train": "Acura Audi BMW Buick Cadillac Chevrolet Chrysler Daewoo Dodge Ford Honda Hummer Hyundai",
@@ -16,16 +17,6 @@ TABLE_1 = {
     "test": "Mercedes-Benz Mini Mitsubishi Nissan Pontiac Saab Saturn Scion Smart Subaru Suzuki Toyota Volkswagen "
     "Volvo",
 }
-
-
-@pytest.fixture(scope="module")
-def field():
-    return make_recipe()
-
-
-@pytest.fixture(scope="module")
-def paper():
-    return make_recipe(conditions="paper")
 
 
 def is_uniform(values, low, high):

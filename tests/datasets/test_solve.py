@@ -17,16 +17,6 @@ from trident_jax.hardware import on_every_core
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture(scope="module")
-def field():
-    return make_recipe()
-
-
-@pytest.fixture(scope="module")
-def paper():
-    return make_recipe(conditions="paper")
-
-
 def error(values, truth):
     return np.linalg.norm(values - truth) / np.linalg.norm(truth)
 

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from sim.errors import InputError
-from trident_jax.datasets.recipe import REFERENCE_TRUSS, make_recipe
+from trident_jax.datasets.recipe import make_recipe
 from trident_jax.datasets.vehicle_table import read_vehicles
+from trident_jax.mechanics.files import REFERENCE_TRUSS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "vehicles.csv"
 

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 
-from trident_jax.hardware import use_hardware
+from trident_jax.devices import use_hardware
 from trident_jax.networks.paper import PaperDesign
 from trident_jax.training import batches, trainer
 from trident_jax.training.train import train

@@ -15,6 +15,7 @@ from trident_jax.networks.paper import PaperDesign
 from trident_jax.training.evaluation import evaluate
 from trident_jax.tuning import cluster
 from trident_jax.tuning import tune as tuning
+from trident_jax.tuning.space import decode
 from trident_jax.tuning.study import Study, Trial
 from trident_jax.tuning.tune import tune
 
@@ -56,7 +57,9 @@ def test_a_local_search_stays_on_loopback_resumes_and_outlives_a_divergence(
         tune(dataset, tmp_path, TINY, address=silent_address, **SEARCH)
     with pytest.raises(InputError, match="unfinished"):
         Study.open(tmp_path)
-    Study(tmp_path).record(Trial(number=1, point=(0.5, 0.5, 20, 0.5, 0.5, 0.5)))  # a learning rate of 1e35
+    Study(tmp_path).record(
+        Trial(number=1, point=[0.5] * 6, hyperparameters=decode([0.5] * 6, {}) | {"learning_rate": 1e35})
+    )
     addresses, search = set(), tuning._search
 
     def search_and_look(*arguments):

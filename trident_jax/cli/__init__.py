@@ -1,11 +1,9 @@
 """The `trident` command. Each command is a thin shell that imports its public function only when it runs."""
 
-import sys
-
 import typer
 
-from sim.errors import InputError, SolverError
 from trident_jax.cli import datasets, demo, diagnosis, mechanics, planning, traffic, training, tuning
+from trident_jax.cli.endings import explained
 
 app = typer.Typer(
     help="Trident tells a bridge's owner where it is damaged and what crosses it.",
@@ -20,10 +18,5 @@ app.add_typer(traffic.app, name="traffic")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. A user's mistake ends in one message and a non-zero exit, without a traceback."""
-    try:
+    with explained():
         app(arguments, prog_name="trident")
-    except (InputError, SolverError) as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

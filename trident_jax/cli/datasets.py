@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
+from trident_jax.cli.options import BridgeFile, Gpu, Json, Overwrite, Tpu, print_json
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ class Conditions(StrEnum):
 @app.command()
 def simulate(
     out: Annotated[Path, typer.Option(metavar="DATASET", help="The folder to make, or to resume.")],
-    bridge: Annotated[Path | None, typer.Argument(help="A bridge file. [default: the reference truss]")] = None,
+    bridge: BridgeFile = None,
     passages: Annotated[int, typer.Option(help="How many, over all three splits.")] = 52_800,
     duration: Annotated[float | None, typer.Option(help="Seconds a record. [default: the slowest crossing]")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same passages.")] = 0,
@@ -41,7 +41,7 @@ def simulate(
     """Simulate vehicles crossing a bridge with random damage, as a data set to train on."""
     from trident_jax.datasets.fleet import SPLITS
     from trident_jax.datasets.simulate import simulate
-    from trident_jax.hardware import use_hardware
+    from trident_jax.devices import use_hardware
     from trident_jax.progress import say
 
     use_hardware(gpu, tpu)

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from trident_jax.cli.options import Json, Overwrite, print_json
+from trident_jax.cli.options import BridgeFile, Json, Overwrite, print_json
 
 app = typer.Typer()
 
 
 @app.command()
 def bridge(
-    bridge: Annotated[Path | None, typer.Argument(help="A bridge file. [default: the reference truss]")] = None,
+    bridge: BridgeFile = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the bridge and four modes, as .png, .svg or .pdf.")
     ] = None,

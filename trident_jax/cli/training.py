@@ -5,14 +5,22 @@ from typing import Annotated, Any
 
 import typer
 
+from sim.errors import InputError
 from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
 
 app = typer.Typer()
 
 DatasetFolder = Annotated[Path, typer.Argument(metavar="DATASET", help="A folder made by `trident simulate`.")]
+Model = Annotated[str, typer.Option(metavar="paper|plus", help="The network.")]
 Hidden = Annotated[int | None, typer.Option(help="The paper's network: each ConvLSTM's units, 125 by default.")]
 Widths = Annotated[str | None, typer.Option(help="The paper's network: the head's, 512,512,256,256 by default.")]
 Cases = Annotated[int | None, typer.Option(help="Trident+: the most training cases to simulate and fit.")]
+Epochs = Annotated[int | None, typer.Option(help="The most epochs of a network.")]
+Minutes = Annotated[float | None, typer.Option(help="Stop a network's training after this long, at its best epoch.")]
+Batch = Annotated[int | None, typer.Option(help="Examples a step, over all devices.")]
+Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+
+_MODEL_OF = {"hidden": "paper", "widths": "paper", "cases": "plus"}
 _LABELS = {
     "passages": "Passages",
     "nagma": "NAGMA",
@@ -34,27 +42,30 @@ _LABELS = {
 def train(
     dataset: DatasetFolder,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the trained network.")],
-    model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
+    model: Model = "plus",
     hidden: Hidden = None,
     widths: Widths = None,
     cases: Cases = None,
-    epochs: Annotated[int | None, typer.Option(help="The most epochs.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Stop after this long, and keep the best epoch.")] = None,
+    epochs: Epochs = None,
+    minutes: Minutes = None,
+    batch: Batch = None,
+    seed: Seed = None,
     patience: Annotated[int | None, typer.Option(help="Stop after this many epochs without a gain.")] = None,
-    batch: Annotated[int | None, typer.Option(help="Examples a step, over all devices.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Adam's learning rate.")] = None,
     decay: Annotated[float | None, typer.Option(help="The learning rate's factor at each decay.")] = None,
     decay_steps: Annotated[int | None, typer.Option(help="Steps between decays.")] = None,
     alpha: Annotated[float | None, typer.Option(help="The focal loss's weight on damage.")] = None,
     gamma: Annotated[float | None, typer.Option(help="The focal loss's exponent.")] = None,
     l2: Annotated[float | None, typer.Option(help="The L2 coefficient.")] = None,
-    seed: Annotated[int | None, typer.Option(help="For the first weights and the order of examples.")] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between checkpoints.")] = 60,
     gpu: Gpu = False,
     tpu: Tpu = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network on a data set. Settings left out take the network's defaults. Repeat the command to resume."""
-    from trident_jax.training.devices import use_devices
+    design = model_settings(model, hidden, widths, cases)
+
+    from trident_jax.devices import use_devices
 
     use_devices(gpu=gpu, tpu=tpu)
 
@@ -64,8 +75,9 @@ def train(
     run = train(
         dataset,
         out,
-        model_settings(model, hidden, widths, cases),
+        design,
         overwrite=overwrite,
+        checkpoint_seconds=checkpoint_seconds,
         epochs=epochs,
         minutes=minutes,
         patience=patience,
@@ -82,8 +94,12 @@ def train(
 
 
 def model_settings(model: str, hidden: int | None, widths: str | None, cases: int | None) -> dict[str, Any]:
-    given = {"name": model, "hidden": hidden, "cases": cases, "widths": None if widths is None else widths.split(",")}
-    return {key: value for key, value in given.items() if value is not None}
+    options = {"hidden": hidden, "cases": cases, "widths": None if widths is None else widths.split(",")}
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given:
+        if model in _MODEL_OF.values() and model != _MODEL_OF[option]:
+            raise InputError(f"--{option}: the {model} network has none. Add --model {_MODEL_OF[option]}, or drop it.")
+    return {"name": model, **given}
 
 
 @app.command()
@@ -96,7 +112,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a run on each split of a data set."""
-    from trident_jax.training.devices import use_devices
+    from trident_jax.devices import use_devices
 
     use_devices(gpu=gpu, tpu=tpu)
 

@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from trident_jax.cli.options import Gpu, Json, Overwrite, Tpu, print_json
-from trident_jax.cli.training import Cases, DatasetFolder, Hidden, Widths, model_settings
+from trident_jax.cli.training import (
+    Batch,
+    Cases,
+    DatasetFolder,
+    Epochs,
+    Hidden,
+    Minutes,
+    Model,
+    Seed,
+    Widths,
+    model_settings,
+)
 
 app = typer.Typer()
 
@@ -15,7 +26,7 @@ app = typer.Typer()
 def tune(
     dataset: DatasetFolder,
     out: Annotated[Path, typer.Option(metavar="STUDY", help="The folder for the trials; the best run is STUDY/best.")],
-    model: Annotated[str, typer.Option(metavar="paper|plus", help="The network.")] = "plus",
+    model: Model = "plus",
     hidden: Hidden = None,
     widths: Widths = None,
     cases: Cases = None,
@@ -24,10 +35,10 @@ def tune(
         str | None, typer.Option(metavar="RAY", help="A Ray cluster's HOST:PORT. [default: a private Ray here]")
     ] = None,
     parallel: Annotated[int | None, typer.Option(help="Trials at once. [default: one an accelerator or node]")] = None,
-    epochs: Annotated[int | None, typer.Option(help="The most epochs of a trial.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="The longest that a trial trains.")] = None,
-    batch: Annotated[int | None, typer.Option(help="Examples a step.")] = None,
-    seed: Annotated[int | None, typer.Option(help="For the search, and for each trial's training.")] = None,
+    epochs: Epochs = None,
+    minutes: Minutes = None,
+    batch: Batch = None,
+    seed: Seed = None,
     dashboard: Annotated[bool, typer.Option(help="Serve the private Ray's dashboard, on loopback.")] = True,
     gpu: Gpu = False,
     tpu: Tpu = False,

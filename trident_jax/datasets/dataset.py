@@ -34,7 +34,9 @@ class Dataset:
     recipe: Recipe
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Dataset":
+    def open(cls, folder: "str | Path | Dataset") -> "Dataset":
+        if isinstance(folder, Dataset):
+            return folder
         return cls(Path(folder), Recipe.parse(DATASET.open(folder), Path(folder) / MANIFEST))
 
     def indices(self, split: str) -> Int[np.ndarray, " passage"]:

@@ -1,5 +1,6 @@
 """A data set's recipe: all that is needed to make any of its passages again."""
 
+import hashlib
 import math
 import threading
 from functools import lru_cache
@@ -13,8 +14,8 @@ from sim.errors import InputError
 from sim.model import Model, build_model
 from sim.schema import Schema, plausible
 from trident_jax.datasets.fleet import SPLITS, FleetVehicle, deal, synthetic_fleet
+from trident_jax.mechanics.files import REFERENCE_TRUSS
 
-REFERENCE_TRUSS = Path(__file__).parents[1] / "data" / "truss.toml"
 PAPER_PASSAGES = 52_800
 MAX_PASSAGES = 10_000_000
 MIN_SAMPLES = 128
@@ -46,6 +47,11 @@ class Recipe(Schema):
         """Equal bridges give the same object, so a jitted function that takes it compiles once."""
         with _building:
             return _model(self.bridge.model_dump_json())
+
+    @property
+    def digest(self) -> str:
+        """Differs between any two recipes. It keys cached features, so that none serves another data set."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -40,7 +40,7 @@ class Rows:
 
     @classmethod
     def create(cls, folder: Path, count: int, block: int, like: Mapping[str, np.ndarray]) -> "Rows":
-        """Empty arrays of `count` rows each, otherwise of the shapes and types in `like`."""
+        """Arrays of `count` rows each, otherwise of the shapes and types in `like`. Stored blocks are kept."""
         for name, array in like.items():
             shape = array.shape[1:]
             piece = math.gcd(block, 2 ** int(math.log2(max(1, _PIECE_BYTES // array[:1].nbytes))))
@@ -55,7 +55,8 @@ class Rows:
                 ],
             }
             with _writing(folder):
-                ts.open({**_spec(folder / name), "metadata": metadata}, create=True, delete_existing=True).result()
+                (folder / name / "zarr.json").unlink(missing_ok=True)
+                ts.open({**_spec(folder / name), "metadata": metadata}, create=True).result()
         return cls(folder, list(like))
 
     @property

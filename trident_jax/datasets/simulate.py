@@ -13,9 +13,9 @@ from trident_jax.datasets.check import check_solver
 from trident_jax.datasets.dataset import DATASET, Dataset
 from trident_jax.datasets.recipe import PAPER_PASSAGES, Recipe, make_recipe
 from trident_jax.datasets.rows import DamagedRows
+from trident_jax.devices import on_first_host
 from trident_jax.features.mel import MelSettings
 from trident_jax.features.mel_cache import mel_cache
-from trident_jax.hardware import on_first_host
 from trident_jax.progress import say
 from trident_jax.storage import MANIFEST, read_json
 

@@ -89,6 +89,7 @@ class FeatureCache:
             try:
                 self._rows.read(self._rows.rows_of(block))
             except DamagedRows:
+                say(f"{self.folder}: block {block} is missing or damaged, and is computed again.")
                 with self._claim(block, -1):
                     self._store(block)
         return self._rows.read(selection)

@@ -5,7 +5,9 @@ The filters are librosa's. Each value is the natural logarithm of a filter's mea
 """
 
 import math
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -14,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from joblib import Memory
 from pydantic import Field
 from scipy.fft import next_fast_len
 
@@ -25,6 +26,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.grid import grid_of
 from trident_jax.hardware import cache_folder
 from trident_jax.records.record import Record
+from trident_jax.storage import replacing
 
 
 class MelSettings(Schema):
@@ -137,22 +139,24 @@ def _fitted(recipe: Recipe, record: Record) -> Float[np.ndarray, "time channel"]
             "paper's network needs them all: add them, or use a run of --model plus."
         )
     values = values[: recipe.samples]
-    return (values - values.mean(axis=0, dtype=np.float64)).astype(
-        np.float32
-    )  # float32 would keep some of a 1 g offset
+    offset = values.mean(axis=0, dtype=np.float64)  # float32 would keep some of a 1 g offset
+    return (values - offset).astype(np.float32)
 
 
 @lru_cache(maxsize=64)
 def _filters(rate: float, window: int, count: int, fmin: float, fmax: float) -> Float[np.ndarray, "filter bin"]:
     """Kept on disk, because importing librosa takes longer than a diagnosis."""
-    kept = Memory(cache_folder("filters"), verbose=0).cache(_librosa_filters)
-    return kept(version("librosa"), sr=rate, n_fft=window, n_mels=count, fmin=fmin, fmax=fmax)
-
-
-def _librosa_filters(_version: str, **settings: float) -> Float[np.ndarray, "filter bin"]:
-    import warnings
+    folder = cache_folder("filters")
+    kept = folder and folder / f"{version('librosa')}-{float(rate)}-{window}-{count}-{float(fmin)}-{float(fmax)}.npy"
+    if kept:
+        with suppress(OSError, ValueError, EOFError):
+            return np.load(kept)
 
     import librosa
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty filters, which are refused
-        return librosa.filters.mel(**settings, norm=1)  # type: ignore[arg-type]
+        filters = librosa.filters.mel(sr=rate, n_fft=window, n_mels=count, fmin=fmin, fmax=fmax, norm=1)
+    if kept:
+        with suppress(OSError), replacing(kept) as scratch:
+            np.save(scratch, filters)
+    return filters

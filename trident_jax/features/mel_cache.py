@@ -20,4 +20,5 @@ def mel_cache(dataset: Dataset, settings: MelSettings) -> FeatureCache:
     def compute(rows: np.ndarray) -> Arrays:
         return {"mel": solve(recipe, draw_passages(recipe, rows), tensor)}
 
-    return FeatureCache(dataset.folder, "mel", asdict(tensor.bank), recipe.passages, compute).fill()
+    key = asdict(tensor.bank) | {"recipe": recipe.digest}
+    return FeatureCache(dataset.folder, "mel", key, recipe.passages, compute).fill()

@@ -14,7 +14,6 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
 from sim.bridge import Bridge
 from sim.errors import InputError
-from trident_jax.storage import replacing
 
 _PLAIN, _LANE, _MODE = "#a3abb3", "#e08a1e", "#1f6fb2"
 _MOST_LABELS = 60  # nodes; more names than this hide the bridge
@@ -62,10 +61,10 @@ def draw_bridge(
 
 
 def plot_modes(
-    bridge: Bridge, frequencies: Float[np.ndarray, " mode"], shapes: Float[np.ndarray, "node 3 mode"], path: Path
-) -> None:
-    """Save a picture of the bridge with its lanes and supports, above its lowest four modes."""
-    figure = Figure(figsize=(11, 9))
+    bridge: Bridge, frequencies: Float[np.ndarray, " mode"], shapes: Float[np.ndarray, "node 3 mode"]
+) -> Figure:
+    """The bridge with its lanes and supports, above its lowest four modes."""
+    figure = Figure(figsize=(11, 9), dpi=110)
     grid = figure.add_gridspec(3, 2, height_ratios=(2, 1, 1), left=0, right=1, bottom=0, top=0.98, wspace=0, hspace=0)
     deck = {node: _LANE for lane in bridge.lanes.values() for line in lane.lines for node in line}
     title = f"{bridge.name}\nsupports in black, lanes' nodes in orange"
@@ -79,8 +78,7 @@ def plot_modes(
         draw_bridge(
             axes, bridge, dict.fromkeys(bridge.members, _MODE), None, f"Mode {mode + 1}: {hz:.2f} Hz", displaced=shape
         )
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+    return figure
 
 
 def require_picture(path: Path) -> None:

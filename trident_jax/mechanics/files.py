@@ -38,7 +38,7 @@ def write_bridge(
     if origin is not None and isinstance(table := bridge.traffic.vehicles, str) and not Path(table).is_absolute():
         content["traffic"]["vehicles"] = os.path.relpath(Path(origin).parent / table, Path(path).parent)
     lines = [*(f"# {line}".rstrip() for line in comment.splitlines()), *_table((), content)]
-    with replacing(path) as scratch:
+    with replacing(path, overwrite) as scratch:
         scratch.write_text("\n".join(lines).lstrip() + "\n", encoding="utf-8")
 
 

@@ -55,7 +55,7 @@ def respond(
     names = [name for probes in model.probes for name in probes.names]
     histories = {"time": np.round(np.arange(passage.rows) * passage.dt, 14), **dict(zip(names, values, strict=True))}
     if out is not None:
-        with replacing(out) as scratch:
+        with replacing(out, overwrite) as scratch:
             (_write_csv if scratch.suffix.lower() == ".csv" else _write_npz)(scratch, histories)
     return histories
 

@@ -34,11 +34,15 @@ def save_arrays(folder: Path, tree: Any) -> None:
     write_json(folder / _CHECKSUMS, {file.relative_to(folder).as_posix(): _checksum(file) for file in files})
 
 
-def restore_arrays(folder: Path, like: Tree) -> Tree:
-    """The NumPy arrays in `folder`, in the structure of `like`, whose leaves need only have shapes."""
+def require_whole(folder: Path) -> None:
     for name, checksum in read_json(folder / _CHECKSUMS).items():
         if not (folder / name).is_file() or _checksum(folder / name) != checksum:
             raise InputError(f"{folder / name}: missing or damaged. {_REMEDY}")
+
+
+def restore_arrays(folder: Path, like: Tree) -> Tree:
+    """The NumPy arrays in `folder`, in the structure of `like`, whose leaves need only have shapes."""
+    require_whole(folder)
     stored = _checkpointer().restore(folder.resolve())
     wanted = _by_name(like)
     for name, leaf in wanted.items():

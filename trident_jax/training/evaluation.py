@@ -12,15 +12,14 @@ from trident_jax.training.run import Run
 
 def evaluate(run: Run | str | Path, dataset: Dataset | str | Path, splits: Sequence[str] = SPLITS) -> dict[str, Scores]:
     """Table 5 by split, with the members' scores where the network names members."""
+    dataset = Dataset.open(dataset)
+    sizes = {split: len(dataset.indices(split)) for split in splits}  # an unknown split is refused before any work
     run = Run.open(run)
-    dataset = dataset if isinstance(dataset, Dataset) else Dataset.open(dataset)
     _require_same_bridge(run, dataset)
-    return {split: _score_split(run, dataset, split) for split in splits}
+    return {split: _score(run, dataset, split) if sizes[split] else {"passages": 0, "nagma": None} for split in sizes}
 
 
-def _score_split(run: Run, dataset: Dataset, split: str) -> Scores:
-    if not len(dataset.indices(split)):
-        return {"passages": 0, "nagma": None}
+def _score(run: Run, dataset: Dataset, split: str) -> Scores:
     return score(*run.examine(run.design.examples(dataset, split, run.recipe), f"Evaluating {split}"))
 
 

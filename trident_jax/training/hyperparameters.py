@@ -1,12 +1,14 @@
 """The settings of a training run that are not the network's."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 from pydantic import Field
 
 from sim.schema import Schema
+from trident_jax.networks.interface import Design
 
 
 class Hyperparameters(Schema):
@@ -24,6 +26,12 @@ class Hyperparameters(Schema):
     patience: Annotated[int, Field(ge=1)] = 3  # epochs without a lower validation loss
     minutes: Annotated[float, Field(gt=0)] | None = None  # a cap on wall time, features included
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    @classmethod
+    def of(cls, design: Design, given: Mapping[str, Any]) -> Self:
+        """One that is left out or None takes the network's default."""
+        chosen = {name: value for name, value in given.items() if value is not None}
+        return cls.parse(design.training_defaults() | chosen, "training")
 
     def rate_at(self, step: Int[ArrayLike, "*step"]) -> Float[np.ndarray, "*step"]:
         """The learning rate of a step, counted from 0."""

@@ -17,14 +17,14 @@ from trident_jax.networks.interface import Design, Examples, Findings, Inputs, L
 from trident_jax.networks.registry import design_of
 from trident_jax.records.record import Record
 from trident_jax.storage import MANIFEST, Format, read_json
-from trident_jax.training.checkpoints import restore_arrays
+from trident_jax.training.checkpoints import require_whole, restore_arrays
 from trident_jax.training.hyperparameters import Hyperparameters
 from trident_jax.training.steps import Weights, predict_examples, take_apart
 
 RUN = Format("run", 1, "trident train")
 REFERENCE = Path(__file__).parents[1] / "data" / "reference"
 WEIGHTS, RESULTS = "weights", "results.json"
-BEST_TRIAL = "best"  # the run in a study's folder
+BEST_TRIAL, TRIALS = "best", "trials"  # in a study's folder
 
 Ending = Literal["epochs", "early stopping", "time cap", "divergence"]
 
@@ -76,6 +76,8 @@ class Run:
             return folder
         if Path(folder, BEST_TRIAL, MANIFEST).exists():
             return cls.read(Path(folder, BEST_TRIAL))
+        if Path(folder, TRIALS).is_dir() and Path(folder, MANIFEST).exists():
+            raise InputError(f"{folder}: this study has no best run yet. Repeat `trident tune` to resume it.")
         shipped = str(folder) == "reference" and not Path(folder, MANIFEST).exists()
         return cls.read(REFERENCE if shipped else Path(folder))
 
@@ -84,7 +86,7 @@ class Run:
         settings, source = RUN.open(folder), folder / MANIFEST
         recipe, design = Recipe.parse(settings["recipe"], source), design_of(settings["design"], source)
         hyperparameters = Hyperparameters.parse(settings["hyperparameters"], source)
-        results = Results.parse(read_json(folder / RESULTS), folder / RESULTS)
+        results = _results(folder)
         structure, shapes = take_apart(nnx.eval_shape(lambda: design.build(recipe, nnx.Rngs(0))))
         weights = jax.device_put(restore_arrays(folder / WEIGHTS, shapes))
         return cls(folder, recipe, design, hyperparameters, **dict(results), structure=structure, weights=weights)
@@ -120,6 +122,17 @@ class Run:
         if not np.isfinite(prediction.node_logits).all():
             raise InputError(f"{self.folder}: the network's output is not finite. Check the records' values and units.")
         return self.design.decide(self.recipe, prediction, self.calibration)
+
+
+def check_run(folder: Path) -> None:
+    """Refuse what `Run.read` would find unfinished, missing or damaged, without touching a device."""
+    RUN.open(folder)
+    _results(folder)
+    require_whole(folder / WEIGHTS)
+
+
+def _results(folder: Path) -> Results:
+    return Results.parse(read_json(folder / RESULTS), folder / RESULTS)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -10,7 +10,7 @@ import jax
 
 from sim.errors import InputError
 from trident_jax.datasets.dataset import Dataset
-from trident_jax.hardware import on_first_host
+from trident_jax.devices import on_first_host
 from trident_jax.networks.interface import Design
 from trident_jax.networks.registry import DEFAULT_MODEL, design_of
 from trident_jax.progress import say
@@ -40,10 +40,8 @@ def train(
     `hyperparameters` are fields of `Hyperparameters`; one that is left out or None takes the network's default.
     Repeating an interrupted call resumes it, on any number of devices. Only the first host writes to `out`.
     """
-    dataset = dataset if isinstance(dataset, Dataset) else Dataset.open(dataset)
-    design, out = design_of(model), Path(out)
-    chosen = {name: value for name, value in hyperparameters.items() if value is not None}
-    settings = Hyperparameters.parse(design.training_defaults() | chosen, "training")
+    dataset, design, out = Dataset.open(dataset), design_of(model), Path(out)
+    settings = Hyperparameters.of(design, hyperparameters)
     _require_splits(dataset)
     parts = {"recipe": dataset.recipe, "design": design, "hyperparameters": settings}
     manifest = {name: part.model_dump(mode="json") for name, part in parts.items()}

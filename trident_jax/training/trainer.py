@@ -16,12 +16,12 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 from sim.errors import InputError
 from sim.schema import Schema
 from trident_jax.datasets.dataset import Dataset
-from trident_jax.hardware import on_first_host
+from trident_jax.devices import on_first_host
 from trident_jax.networks.interface import Design, Examples, Labels, Prediction
 from trident_jax.progress import progress, say
 from trident_jax.storage import read_json, write_json
 from trident_jax.training.batches import Batch, prefetched, read_stack, shuffled
-from trident_jax.training.checkpoints import restore_arrays, save_arrays
+from trident_jax.training.checkpoints import require_whole, restore_arrays, save_arrays
 from trident_jax.training.hyperparameters import Hyperparameters
 from trident_jax.training.metrics import score
 from trident_jax.training.run import Ending, Epoch, Results
@@ -193,7 +193,16 @@ class Trainer:
 
     def _stored_position(self) -> Position:
         path = self.folder / _POSITION
-        return Position.parse(read_json(path), path) if path.exists() else Position()
+        if not path.exists():
+            return Position()
+        try:
+            position = Position.parse(read_json(path), path)
+            require_whole(self.folder / str(position.step))
+        except InputError:
+            say(f"{self.folder}: a file of the checkpoint is missing or damaged, so training starts again.")
+            path.unlink()
+            return Position()
+        return position
 
     def _restored(self, like: dict) -> dict:
         arrays = dict(like)

@@ -4,7 +4,7 @@ So a killed search resumes from its folder, and proposes the same points whichev
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ray.tune.search import Searcher
 from ray.tune.search.bayesopt import BayesOptSearch
 from scipy.stats import qmc
 
-from trident_jax.tuning.space import SPACE
+from trident_jax.tuning.space import SPACE, decode
 from trident_jax.tuning.study import Study, Trial
 
 METRIC = "nagma"
@@ -28,11 +28,11 @@ def opening_trials(trials: int) -> int:
 class StudySearcher(Searcher):
     """With `parallel` trials at once, trial n waits for the scores up to n - `parallel`, and uses no others."""
 
-    def __init__(self, study: Study, trials: int, parallel: int, seed: int) -> None:
+    def __init__(self, study: Study, trials: int, parallel: int, seed: int, defaults: Mapping[str, float]) -> None:
         super().__init__(metric=METRIC, mode="max")
-        self._study, self._parallel, self._seed = study, parallel, seed
+        self._study, self._parallel, self._seed, self._defaults = study, parallel, seed, defaults
         self._opening = qmc.LatinHypercube(len(SPACE), seed=seed).random(opening_trials(trials))
-        ended = {trial.number for trial in study.trials if trial.outcome != "pending"}
+        ended = {trial.number for trial in study.ended}
         self.waiting = [number for number in range(1, trials + 1) if number not in ended]
         self._running: dict[str, int] = {}
 
@@ -47,9 +47,10 @@ class StudySearcher(Searcher):
         if (trial := stored.get(number)) is None:
             earlier = [stored[other] for other in range(1, number)]
             point = propose(earlier[:known], earlier[known:], self._seed) if known else self._opening[number - 1]
-            self._study.record(trial := Trial(number=number, point=tuple(point)))
+            trial = Trial(number=number, point=tuple(point), hyperparameters=decode(point, self._defaults))
+            self._study.record(trial)
         self._running[trial_id] = self.waiting.pop(0)
-        return {"number": number, "point": list(trial.point), **trial.hyperparameters}
+        return {"number": number, **trial.hyperparameters}
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         self._running.pop(trial_id, None)

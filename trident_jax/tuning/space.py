@@ -1,6 +1,6 @@
 """The paper's Table 4. The optimiser knows neither integers nor log scales, so it searches a unit cube."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -15,6 +15,13 @@ class Range(NamedTuple):
         value = self.low * (self.high / self.low) ** share if self.log else self.low + (self.high - self.low) * share
         return round(value) if self.integer else float(f"{value:.4g}")
 
+    def holding(self, value: float) -> "Range":
+        """This range, or if it misses `value`, one as wide around it."""
+        if self.low <= value <= self.high or not self.log:
+            return self
+        reach = (self.high / self.low) ** 0.5
+        return self._replace(low=value / reach, high=value * reach)
+
 
 SPACE = {
     "alpha": Range("Focal loss α", 0.1, 1),
@@ -26,6 +33,7 @@ SPACE = {
 }
 
 
-def decode(point: Sequence[float]) -> dict[str, float]:
-    """The hyperparameters at a point of the unit cube."""
-    return {name: span.at(share) for (name, span), share in zip(SPACE.items(), point, strict=True)}
+def decode(point: Sequence[float], defaults: Mapping[str, float]) -> dict[str, float]:
+    """The hyperparameters at a point of the unit cube, for a network with these `defaults`."""
+    spans = {name: span.holding(defaults.get(name, span.low)) for name, span in SPACE.items()}
+    return {name: span.at(share) for (name, span), share in zip(spans.items(), point, strict=True)}

@@ -9,7 +9,7 @@ from tensorboardX import SummaryWriter
 from tensorboardX.summary import hparams
 
 from trident_jax.datasets.dataset import Dataset
-from trident_jax.hardware import keep_compilations, require_platform
+from trident_jax.devices import keep_compilations, require_platform
 from trident_jax.networks.interface import Design
 from trident_jax.progress import say
 from trident_jax.training.run import Epoch
@@ -35,7 +35,7 @@ class Task:
 def run_trial(config: dict[str, Any], task: Task) -> None:
     keep_compilations()
     require_platform(task.platform)
-    trial = Trial(number=config["number"], point=config["point"])
+    trial = next(trial for trial in task.study.trials if trial.number == config["number"])
     say(f"Trial {trial.number} starts: {trial.options}")
     # The features are made now, so that they count against no trial's time cap.
     task.design.training_examples(task.dataset, 0)

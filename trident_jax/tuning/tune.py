@@ -11,7 +11,7 @@ import ray.tune
 
 from sim.errors import InputError, SolverError
 from trident_jax.datasets.dataset import Dataset
-from trident_jax.hardware import choose_platform
+from trident_jax.devices import choose_platform
 from trident_jax.networks.interface import Design
 from trident_jax.networks.registry import DEFAULT_MODEL, design_of
 from trident_jax.progress import progress, say
@@ -46,11 +46,11 @@ def tune(
     Trials run on the Ray cluster at `address`, or on a private Ray on this machine. `hyperparameters` fix the other
     settings of training, such as `epochs`. This process never computes, so it takes no accelerator.
     """
-    dataset = dataset if isinstance(dataset, Dataset) else Dataset.open(dataset)
+    dataset = Dataset.open(dataset)
     dataset = Dataset(dataset.folder.resolve(), dataset.recipe)
     design, study = design_of(model), Study(Path(out).resolve())
     fixed = {name: value for name, value in hyperparameters.items() if value is not None}
-    seed = Hyperparameters.parse(design.training_defaults() | fixed, "training").seed
+    seed = Hyperparameters.of(design, fixed).seed
     if searched := sorted(fixed.keys() & SPACE.keys()):
         raise InputError(f"{searched[0]}: the search chooses this. Leave it out, or use `trident train`.")
     if not 1 <= trials <= MAX_TRIALS:
@@ -59,14 +59,14 @@ def tune(
         raise InputError(f"--parallel: {parallel} trials cannot run at once. Give 1 or more.")
     task = Task(study, dataset, design, fixed, choose_platform(gpu, tpu))
     parts = {"recipe": dataset.recipe.model_dump(mode="json"), "design": design.model_dump(mode="json")}
-    with STUDY.create(study.folder, {**parts, "trials": trials, **fixed}, overwrite) as unfinished:
-        if unfinished:
-            if _ended(study) < trials:
-                with connected(address, dashboard):
-                    if address is not None:
-                        require_shared(dataset.folder / MANIFEST, study.folder / MANIFEST)
-                    _search(task, trials, parallel, seed)
-            _conclude(study)
+    with STUDY.create(study.folder, {**parts, "trials": trials, **fixed}, overwrite):
+        study.discard_damage()
+        if len(study.ended) < trials:
+            with connected(address, dashboard):
+                if address is not None:
+                    require_shared(dataset.folder / MANIFEST, study.folder / MANIFEST)
+                _search(task, trials, parallel, seed)
+        _conclude(study)
     return study
 
 
@@ -84,7 +84,7 @@ class _Reporter(ray.tune.Callback):
 
 def _search(task: Task, trials: int, parallel: int | None, seed: int) -> None:
     study, share = task.study, share_out(task.platform, parallel)
-    searcher = StudySearcher(study, trials, share.parallel, seed)
+    searcher = StudySearcher(study, trials, share.parallel, seed, task.design.training_defaults())
     each = " and ".join(f"{count:g} {kind}" for kind, count in share.resources.items())
     say(f"{len(searcher.waiting)} trials to run, {share.parallel} at a time, each on {each}.")
     say(f"TensorBoard logs: {study.folder / 'tensorboard'}")
@@ -94,7 +94,7 @@ def _search(task: Task, trials: int, parallel: int | None, seed: int) -> None:
 
     scratch = study.folder / "ray"
     shutil.rmtree(scratch, ignore_errors=True)
-    with progress("Trials", trials, _ended(study)) as advance, redirect_stdout(StringIO()):  # Tune's own banner
+    with progress("Trials", trials, len(study.ended)) as advance, redirect_stdout(StringIO()):  # Tune's own banner
         results = ray.tune.Tuner(
             ray.tune.with_resources(trident_trial, share.resources),
             tune_config=ray.tune.TuneConfig(
@@ -113,15 +113,11 @@ def _search(task: Task, trials: int, parallel: int | None, seed: int) -> None:
             ),
         ).fit()
     shutil.rmtree(scratch, ignore_errors=True)
-    if _ended(study) < trials:
+    if len(study.ended) < trials:
         cause = getattr(results.errors[0], "cause", results.errors[0]) if results.errors else "it was interrupted"
         if isinstance(cause, InputError | SolverError | OSError):
             raise cause
         raise InputError(f"{study.folder}: the search stopped: {cause}\nRepeat the command to resume it.")
-
-
-def _ended(study: Study) -> int:
-    return sum(trial.outcome != "pending" for trial in study.trials)
 
 
 def _conclude(study: Study) -> None:
@@ -131,8 +127,4 @@ def _conclude(study: Study) -> None:
             f"{study.folder}: no trial has a validation NAGMA. Either all diverged, or the validation split holds "
             "too little damage; simulate more --passages."
         )
-    copy = study.folder / ".best"
-    for leftover in (copy, study.best_run):
-        shutil.rmtree(leftover, ignore_errors=True)
-    shutil.copytree(study.run_of(best), copy)
-    copy.rename(study.best_run)
+    study.keep_best(best)
