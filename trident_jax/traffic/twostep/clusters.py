@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from trident_jax.traffic.site.answers import truck
-
 LETTERS = ascii_uppercase
 _RESTARTS = 20
 _SAMPLE = 2000  # waveforms on which the restarts are tried
