@@ -12,7 +12,7 @@ import numpy as np
 from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax import traffic
-from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
+from trident_jax.traffic.crossings.reduction import read_crossings
 from trident_jax.traffic.inputs.strain import StrainFiles
 
 _SCRIPT = """
@@ -34,7 +34,7 @@ def main(rscript: str = "Rscript", trucks: int = 1000) -> None:
         folder = Path(name)
         files = traffic.simulate(folder / "data", trucks=trucks, seed=4)
         site = traffic.calibrate(files.wim, files.strain, folder / "site")
-        crossings = Crossings.joined(each_chunk(StrainFiles(files.strain), site.layout, lambda part: part), keep=0)
+        crossings = read_crossings(StrainFiles(files.strain), site.layout, keep=0)
         sound = crossings.table["id"].isin(site.ledger().query("reason == ''")["id"])
         np.savetxt(folder / "waveforms.csv", crossings.waveforms[np.flatnonzero(sound)], "%.5f", ",")
         (folder / "check.R").write_text(_SCRIPT)

@@ -18,11 +18,11 @@ from jaxtyping import Float
 from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax import traffic
-from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
+from trident_jax.traffic.crossings.reduction import read_crossings
 from trident_jax.traffic.inputs.strain import StrainFiles
 from trident_jax.traffic.inputs.wim import read_wim
 from trident_jax.traffic.site.stored import Site
-from trident_jax.traffic.standin.export import Standin
+from trident_jax.traffic.standin.simulation import Standin
 
 TRUCKS = 2500  # calibrated on, and as many again held out
 SEEDS = (1001, 1002)  # used for nothing else
@@ -43,7 +43,7 @@ def score(site: Site, held_out: Standin) -> dict[str, Any]:
     from_wim = pd.DataFrame(traffic.waveform(site, held_out.wim)).set_index("id").loc[sound.index]
     weighed = pd.DataFrame(traffic.truck(site, held_out.strain)).set_index("id")
     from_strain = weighed.loc[sound.index]
-    crossings = Crossings.joined(each_chunk(StrainFiles(held_out.strain), site.layout, lambda part: part), len(truth))
+    crossings = read_crossings(StrainFiles(held_out.strain), site.layout, len(truth))
     records = pd.Index(crossings.table["id"]).get_indexer(sound.index)
     rows = read_wim(held_out.wim).trucks.set_index("id").loc[sound.index]
     by_tree, measured = site.framework.tree.classify(rows), crossings.windows[records]

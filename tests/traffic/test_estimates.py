@@ -31,7 +31,7 @@ def test_a_new_truck_gets_its_own_waveform(tmp_path, simple, span, command):
         assert row["peak_microstrain"] == pytest.approx(exact.max(), rel=0.02)
         assert written[["S1", "S2", "S3"]].sum().tolist() == pytest.approx(exact.sum(axis=0), rel=0.01)
     assert "over the federal weight limits" in rows[2]["red_flags"]
-    assert "--overwrite" in command("waveform", simple.site.folder, tmp_path / "wim.csv", "--out", tmp_path / "out")
+    assert "--overwrite" in command("waveform", simple.site.folder, simple.wim, "--out", tmp_path / "out")
 
 
 @pytest.mark.parametrize(

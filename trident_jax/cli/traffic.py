@@ -8,7 +8,7 @@ import typer
 
 from sim.errors import InputError
 from trident_jax import traffic
-from trident_jax.cli.options import Json, Overwrite, print_json
+from trident_jax.cli.options import Dates, Json, Overwrite, print_json
 
 app = typer.Typer(help="Classify and weigh trucks, from a WIM table, strain records or both.", no_args_is_help=True)
 
@@ -18,7 +18,6 @@ Strain = Annotated[Path, typer.Argument(metavar="STRAIN", help="A folder of <id>
 Columns = Annotated[
     list[str] | None, typer.Option("--column", help="A vendor's column name, as 'Gross=gvw_kip'. Repeat for each.")
 ]
-Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read dates like 03/04/2012.")]
 ClockOffset = Annotated[
     float | None, typer.Option(help="The logger's clock less the WIM's, in s. Found from the data by default.")
 ]

@@ -23,11 +23,11 @@ _HOMES = {
     "add": "site.calibration",
     "calibrate": "site.calibration",
     "demo": "standin.showcase",
-    "simulate": "standin.export",
+    "simulate": "standin.simulation",
     "summary": "site.calibration",
     "truck": "site.answers",
     "waveform": "site.answers",
-    "write_report": "report.page",
+    "write_report": "report.writing",
 }
 __all__ = sorted(_HOMES)
 

@@ -36,3 +36,9 @@ def with_axles(
 def months_of(trucks: pd.DataFrame) -> pd.Series:
     months = trucks["time"].to_numpy().astype("datetime64[M]").astype(str)
     return pd.Series(months, trucks.index, name="month").replace("NaT", "undated")
+
+
+def fingerprint(trucks: pd.DataFrame) -> str:
+    """The same for the same trucks in the same order, wherever their photos lie."""
+    rows = pd.util.hash_pandas_object(trucks.drop(columns="photo", errors="ignore"))
+    return str(rows.sum())

@@ -1,23 +1,22 @@
 """Strain records reduced, on every core, to what the rest needs of each crossing."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
+from trident_jax.hardware import cores, one_blas_thread
 from trident_jax.progress import progress
 from trident_jax.traffic.checks.fatigue import RANGES_KEPT, largest_ranges
-from trident_jax.traffic.crossings.vetting import vetted
+from trident_jax.traffic.crossings.vetting import Vetted, vetted, without_jumps
 from trident_jax.traffic.crossings.waveforms import Layout, end_levels, share_out, windows, zeroed
-from trident_jax.traffic.inputs.batch import Batch, Rejected
 from trident_jax.traffic.inputs.strain import StrainFiles
+from trident_jax.traffic.inputs.wim import MAX_TRUCKS
 
 RANGES = [f"range_{i}" for i in range(1, RANGES_KEPT + 1)]
 
@@ -35,18 +34,6 @@ class Crossings(NamedTuple):
     waveforms: Float[np.ndarray, "record time"]  # the mean of the gauges, which is what is clustered
     windows: Float[np.ndarray, "kept gauge time"]  # of the first records
 
-    @classmethod
-    def joined(cls, parts: Iterable["Crossings"], keep: int) -> "Crossings":
-        """One after another, with the windows of about `keep` records."""
-        tables, waveforms, kept, count = [], [], [], 0
-        for part in parts:
-            tables.append(part.table)
-            waveforms.append(part.waveforms)
-            kept.append(part.windows if count < keep else part.windows[:0].copy())
-            count += len(part.windows)
-        table = pd.concat(tables, ignore_index=True).sort_values("reason", kind="stable", ignore_index=True)
-        return cls(table, np.concatenate(waveforms), np.concatenate(kept))
-
 
 def area_columns(layout: Layout) -> list[str]:
     return [f"area:{gauge}" for gauge in layout.gauges]
@@ -56,26 +43,39 @@ def share_columns(layout: Layout) -> list[str]:
     return [f"share:{gauge}" for gauge in layout.gauges]
 
 
+def read_crossings(files: StrainFiles, layout: Layout, keep: int) -> Crossings:
+    """All the files' crossings, with the windows of about `keep` of them."""
+    tables, waveforms, kept, count = [], [], [], 0
+    for part in each_chunk(files, layout, lambda part: part):
+        tables.append(part.table)
+        waveforms.append(part.waveforms)
+        kept.append(part.windows if count < keep else part.windows[:0].copy())
+        count += len(part.windows)
+    table = pd.concat(tables, ignore_index=True).sort_values("reason", kind="stable", ignore_index=True)
+    return Crossings(table, np.concatenate(waveforms), np.concatenate(kept))
+
+
 def each_chunk(files: StrainFiles, layout: Layout, use: Callable[[Crossings], Result]) -> Iterator[Result]:
     """What `use` makes of each chunk of the files' crossings, in order. Refuses files of which none can be used."""
     usable, rejected = 0, ""
 
     def work(chunk: list) -> tuple[int, pd.DataFrame, Result]:
-        crossings = _reduced(vetted(files.read(chunk), layout.gauges), layout)
+        crossings = _reduced(without_jumps(vetted(files.read(chunk), layout.gauges)), layout)
         return len(chunk), crossings.table, use(crossings)
 
-    cores, waiting = os.cpu_count() or 1, deque[Future]()
-    chunks = deque(files.chunks())
+    chunks, waiting = deque(files.chunks()), deque[Future]()
     with (
-        threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(cores) as pool,
+        one_blas_thread(),
+        ThreadPoolExecutor(cores()) as pool,
         progress("Reading strain", len(files.paths)) as advance,
     ):
         while chunks or waiting:
-            while chunks and len(waiting) < 2 * cores:  # no further ahead, so that memory stays small
+            while chunks and len(waiting) < 2 * cores():  # no further ahead, so that memory stays small
                 waiting.append(pool.submit(work, chunks.popleft()))
             count, table, result = waiting.popleft().result()
             usable += (table["reason"] == "").sum()
+            if usable > MAX_TRUCKS:
+                raise InputError(f"{files.source}: more than {MAX_TRUCKS:,} crossings. Split the files by period.")
             rejected = rejected or f"{table['id'].iloc[-1]}: {table['reason'].iloc[-1]}"
             advance(count)
             yield result
@@ -83,8 +83,8 @@ def each_chunk(files: StrainFiles, layout: Layout, use: Callable[[Crossings], Re
         raise InputError(f"{files.source}: no record can be used. {rejected}")
 
 
-def _reduced(read: tuple[list[Batch], list[Rejected]], layout: Layout) -> Crossings:
-    batches, rejected = read
+def _reduced(records: Vetted, layout: Layout) -> Crossings:
+    batches, rejected = records
     names = ["peak", "height", "ends", *RANGES, *area_columns(layout), *share_columns(layout)]
     numbers, times = [np.zeros((0, len(names)), np.float32)], [np.zeros(0, "datetime64[ns]")]
     aligned = [np.zeros((0, len(layout.gauges), layout.samples), np.float32)]

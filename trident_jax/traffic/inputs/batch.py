@@ -17,6 +17,9 @@ class Batch(NamedTuple):
     gauges: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # as the file gives them, or empty
 
+    def take(self, rows: list[int]) -> "Batch":
+        return self._replace(ids=[self.ids[row] for row in rows], values=self.values[rows], starts=self.starts[rows])
+
     def only(self, gauges: Sequence[str]) -> "Batch":
         if tuple(gauges) == self.gauges:
             return self

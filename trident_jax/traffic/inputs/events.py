@@ -30,7 +30,7 @@ def crossings_in(blocks: Iterable[Stretch], rate: float, shortest: float) -> Ite
             done = round((_HELD - _LEVEL) * rate)
             for begin, end in _spans(held[: round(_HELD * rate)], rate):
                 if begin < done:
-                    yield first + begin, held[begin:end]
+                    yield first + begin, held[begin:end].copy()  # a view would keep all of `held`
                     done = max(done, end)
             first, held, whole = first + done, held[done:], False
     yield from _last(first, held, rate, whole and len(held) <= shortest * rate)

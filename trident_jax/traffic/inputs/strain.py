@@ -25,6 +25,7 @@ from trident_jax.progress import say
 from trident_jax.records.loggers import Logger, logger_files, open_logger
 from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
+from trident_jax.traffic.exports import require_finished
 from trident_jax.traffic.inputs.batch import Batch, Rejected
 from trident_jax.traffic.inputs.events import crossings_in, split_at_pauses
 from trident_jax.traffic.inputs.wim import MAX_TRUCKS
@@ -59,11 +60,10 @@ class StrainFiles:
         """In a fixed random order, so that the first ones are a fair sample."""
         if not self.source.exists():
             raise InputError(f"{self.source}: no such file or folder. Check the path.")
+        require_finished(self.source)
         paths = list(logger_files([self.source]))
         if len(paths) > MAX_TRUCKS:
-            raise InputError(
-                f"{self.source}: more than {MAX_TRUCKS:,} files. Split it, and add the later months after."
-            )
+            raise InputError(f"{self.source}: more than {MAX_TRUCKS:,} files. Split them by period.")
         random.Random(0).shuffle(paths)
         return sorted(paths, key=lambda path: path.stem not in self.wanted)
 

@@ -10,14 +10,18 @@ import pandas as pd
 from jaxtyping import Float
 
 from sim.errors import InputError
+from trident_jax.progress import say
 from trident_jax.tables import DateOrder, Table, read_table, stream_table
+from trident_jax.traffic.exports import require_finished
 from trident_jax.traffic.trucks import axle_columns, spacing_columns, with_axles
 from trident_jax.traffic.units import Units, choices
 
 SIMULATED = "simulated"  # in the `source` column
 MAX_TRUCKS = 500_000
 MAX_AXLES = 40
+MAX_LANES = 32
 _MAX_BYTES = 400 * MAX_TRUCKS
+_AXLE_FAULTS = ("short record", "an axle")  # how the reasons start for which a row's axles cannot be believed
 
 _MEASURE = re.compile(r"(gvw|length|speed|axle_?\d+|spacing_?\d+_\d+)(?:_(.+))?")
 _SPELLINGS = {"kn": "kN", "kips": "kip", "lbs": "lb", "km_h": "kmh", "kph": "kmh", "feet": "ft", "tonnes": "t"}
@@ -31,16 +35,14 @@ class Wim(NamedTuple):
     trucks: pd.DataFrame
     units: Units
     simulated: bool
+    lacks: tuple[str, ...]  # which of `lane` and `length` were not given, and so are assumed
 
 
 def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: DateOrder | None = None) -> Wim:
     """`columns` maps a vendor's column names to ours."""
     path = Path(path)
-    if path.is_file() and path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path}: larger than {_MAX_BYTES / 1e6:.0f} MB. Split it, and add the later months after.")
-    table = read_table(path)
-    if len(table) > MAX_TRUCKS:
-        raise InputError(f"{path}: more than {MAX_TRUCKS:,} rows. Split it, and add the later months after.")
+    require_finished(path)
+    table = _within_limits(path)
     named, units = _recognise(table, columns or {})
     measures = {name: _measure(table, name, named[name], unit) for name, unit in units.items()}
     loads, spacings = _axles(table, measures)
@@ -50,7 +52,7 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
         {
             "id": table.text(named["id"]) if "id" in named else [f"line {line}" for line in table.lines],
             "line": table.lines,
-            "time": table.times(named["time"], dates, strict=False) if "time" in named else np.datetime64("NaT", "ns"),
+            "time": _times(table, named["time"], dates) if "time" in named else np.datetime64("NaT", "ns"),
             "lane": _labels(table, named.get("lane"), "1"),
             "class": _labels(table, named.get("class"), ""),
             "truck_type": text["truck_type"],
@@ -60,6 +62,11 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
             "gvw": measures.get("gvw", loads.sum(axis=1)),
         }
     )
+    if (lanes := trucks["lane"].nunique()) > MAX_LANES:
+        raise InputError(
+            f"{path}: the column {named['lane']!r} names {lanes:,} lanes; the limit is {MAX_LANES}. "
+            "Check that it holds each truck's lane."
+        )
     counts = [table.numbers(named[name], strict=False) for name in _AXLE_COUNTS if name in named]
     trucks = with_axles(trucks, loads, spacings).assign(reason=_faults(trucks, loads, spacings, counts))
     if table.cut_line is not None:
@@ -67,7 +74,12 @@ def read_wim(path: str | Path, columns: Mapping[str, str] | None = None, dates: 
         blank = dict.fromkeys(["lane", "class", "truck_type", "photo"], "") | {"axles": 0}
         trucks = pd.concat([trucks, pd.DataFrame([cut | blank])], ignore_index=True)
     shown = Units(units.get("gvw", units["axle_1"]), units.get("spacing_1_2", "m"), units["speed"])
-    return Wim(trucks, shown, SIMULATED in text["source"])
+    return Wim(trucks, shown, SIMULATED in text["source"], tuple(sorted({"lane", "length"} - set(named))))
+
+
+def has_whole_axles(trucks: pd.DataFrame) -> pd.Series:
+    """Whether a row's axles were read, whatever else its `reason` holds against it."""
+    return ~trucks["reason"].str.startswith(_AXLE_FAULTS)
 
 
 def is_wim(path: Path, columns: Mapping[str, str]) -> bool:
@@ -87,6 +99,34 @@ def wim_export(trucks: pd.DataFrame, units: Units) -> pd.DataFrame:
         values = (trucks[name] / choices(name)[unit]).round(3)
         table[f"{name}_{unit}"] = values.where(values != 0) if "_" in name else values
     return table.join(trucks.filter(["truck_type", "photo", "source"]))
+
+
+def _within_limits(path: Path) -> Table:
+    """A table far too long is refused before it is parsed."""
+    remedy = "Split it by period: calibrate on one, and `add` the others."
+    too_long = InputError(f"{path}: more than {MAX_TRUCKS:,} rows. {remedy}")
+    if path.is_file():
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path}: larger than {_MAX_BYTES / 1e6:.0f} MB. {remedy}")
+        if path.read_bytes().count(b"\n") > 1.01 * MAX_TRUCKS:
+            raise too_long
+    table = read_table(path)
+    if len(table) > MAX_TRUCKS:
+        raise too_long
+    return table
+
+
+def _times(table: Table, column: str, dates: DateOrder | None) -> np.ndarray:
+    """Trucks may be undated, but not because day and month are swapped: the other trucks' dates would be wrong."""
+    times = table.times(column, dates, strict=False)
+    undated = np.isnat(times)
+    if undated.all():
+        say(f"{table.path}: {column!r} holds no time stamp like 2012-03-14 08:15:04, so the trucks are undated.")
+    elif dates and undated.any():
+        swapped: DateOrder = "day-first" if dates == "month-first" else "month-first"
+        if np.isnat(table.times(column, swapped, strict=False)).sum() < undated.sum():
+            raise InputError(f"{table.path}: the dates in {column!r} are not {dates}. Pass --dates {swapped}.")
+    return times
 
 
 def _recognise(table: Table, columns: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -174,9 +214,9 @@ def _faults(trucks: pd.DataFrame, loads: np.ndarray, spacings: np.ndarray, count
     declared = np.max([spaced + 1, *map(np.nan_to_num, counts)], axis=0)
     holes = (np.diff((loads > 0).astype(int)) > 0).any(axis=1) | (np.diff((spacings > 0).astype(int)) > 0).any(axis=1)
     reasons = np.full(len(trucks), "", object)
+    reasons[~trucks["speed"].between(0.1, 80)] = "speed is missing or impossible"
     reasons[(spacings < 0).any(axis=1) | (spacings > 50).any(axis=1)] = "an axle spacing is impossible"
     reasons[(loads < 0).any(axis=1) | (loads > 2000).any(axis=1)] = "an axle weight is impossible"
-    reasons[~trucks["speed"].between(0.1, 80)] = "speed is missing or impossible"
     reasons[holes] = "short record: an axle or a spacing is missing between others"
     for row in np.flatnonzero((weighed != declared) | (spaced + 1 != declared)):
         axles = max(declared[row], weighed[row])

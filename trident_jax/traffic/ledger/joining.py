@@ -10,8 +10,16 @@ from trident_jax.progress import say
 from trident_jax.traffic.crossings.reduction import area_columns, share_columns
 from trident_jax.traffic.crossings.waveforms import Layout
 from trident_jax.traffic.inputs.wim import Wim
-from trident_jax.traffic.ledger.pairing import pair
-from trident_jax.traffic.ledger.screening import NOT_AT_REST, Limits, company_reasons, first_reason, wim_reasons
+from trident_jax.traffic.ledger.pairing import pair, repeated
+from trident_jax.traffic.ledger.screening import (
+    NO_CROSSING,
+    NOT_AT_REST,
+    Limits,
+    company_reasons,
+    first_reason,
+    require_same_trucks,
+    wim_reasons,
+)
 
 _TEXT = ("lane", "class", "truck_type", "photo")
 _NO_RECORD, _NO_ROW = HALVES = "no strain record", "no WIM row"
@@ -23,16 +31,17 @@ def join(wim: Wim, records: pd.DataFrame, layout: Layout, limits: Limits, clock_
     if offset is not None:
         say(f"Joined by time: the middle of a crossing is {offset:+.1f} s from its WIM time.")
     paired = records.reindex(rows).reset_index(drop=True)
-    shared = pd.Series(rows).duplicated(keep=False) & (rows >= 0)
+    shared = repeated(rows, records["id"]) & (offset is None)
     reason = first_reason(
         wim_reasons(trucks, limits, wim.units),
         np.where(shared, "its id is repeated, so its record cannot be told", ""),
         paired["reason"].fillna(_NO_RECORD),
         np.where(paired["ends"] > limits.end_limit, NOT_AT_REST, ""),
-        np.where(paired["height"] > 0, "", "the record shows no crossing"),
+        np.where(paired["height"] > 0, "", NO_CROSSING),
     )
     sound = reason == ""
     areas, shares = (paired.loc[sound, columns(layout)].to_numpy() for columns in (area_columns, share_columns))
+    require_same_trucks(trucks[sound], areas, paired.loc[sound, "peak"].to_numpy())
     reason[sound] = company_reasons(trucks[sound], areas, shares)
     measured = paired.drop(columns=["id", "time", "reason"])
     ledger = trucks.join(measured).assign(time=trucks["time"].fillna(paired["time"]), reason=reason, record=rows)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sim.errors import InputError
 
@@ -15,10 +15,12 @@ def pair(
     trucks: pd.DataFrame, records: pd.DataFrame, clock_offset: float | None
 ) -> tuple[Int[np.ndarray, " truck"], float | None]:
     """Each truck's row in `records` or -1, and the offset found (s, strain less WIM) if they were joined by time."""
-    names = pd.Series(np.arange(len(records)), records["id"]).loc[lambda rows: ~rows.index.duplicated()]
-    by_id = trucks["id"].map(names).fillna(-1).to_numpy(int)
+    if clock_offset is not None and not np.isfinite(clock_offset):
+        raise InputError(f"--clock-offset {clock_offset}: give the logger's clock less the WIM's, in s.")
+    by_id = _by_id(trucks["id"], records["id"])
     timed = trucks["time"].notna().any() and records["time"].notna().any()
-    if (by_id >= 0).sum() > timed * 0.2 * min(len(trucks), len(records)):
+    certain = (by_id >= 0) & ~repeated(by_id, records["id"])
+    if certain.sum() > 0.2 * min(len(trucks), len(records)) if timed else (by_id >= 0).any():
         return by_id, None
     if not timed:
         raise InputError(
@@ -30,6 +32,21 @@ def pair(
     passed, recorded = ((table["time"] - origin).dt.total_seconds().to_numpy() for table in (trucks, records))
     offset = _offset(passed, recorded, trucks["gvw"].to_numpy(), records["peak"].to_numpy(), clock_offset)
     return _nearest_pairs(passed + offset, recorded), offset
+
+
+def repeated(rows: Int[np.ndarray, " truck"], names: pd.Series) -> Bool[np.ndarray, " truck"]:
+    """Of trucks paired by id: whether another truck, or another record, has that id too."""
+    return (rows >= 0) & (
+        pd.Series(rows).duplicated(keep=False).to_numpy() | names.duplicated(keep=False).to_numpy()[rows]
+    )
+
+
+def _by_id(ids: pd.Series, names: pd.Series) -> Int[np.ndarray, " truck"]:
+    """A spreadsheet drops the zeros that lead an id, so 41 finds 0041 where no other row claims that record."""
+    rows = pd.Series(np.arange(len(names)), names).loc[lambda rows: ~rows.index.duplicated()]
+    spare = rows[~rows.index.isin(ids) & rows.index.str.fullmatch(r"0\d+")]
+    spare = spare.set_axis(spare.index.str.replace(r"^0+(\d)", r"\1", regex=True))
+    return ids.map(rows).fillna(ids.map(spare[~spare.index.duplicated(keep=False)])).fillna(-1).to_numpy(int)
 
 
 def _offset(passed: np.ndarray, recorded: np.ndarray, gvw: np.ndarray, peak: np.ndarray, given: float | None) -> float:

@@ -11,9 +11,12 @@ from trident_jax.traffic import robust
 from trident_jax.traffic.trucks import axle_loads, months_of
 from trident_jax.traffic.units import KIP, Units
 
+NO_CROSSING = "the record shows no crossing"
 NOT_AT_REST = "the waveform is not at rest at its start or end"
 _FEWEST_COMPARED = 5
 _FEWEST_IN_A_MONTH = 30
+_FEWEST_RANKED = 20  # trucks; at this count, one set of unrelated pairs in eighty agrees by chance
+_LEAST_AGREEMENT = 0.5  # rank correlation of weight with strain
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,19 @@ def wim_reasons(trucks: pd.DataFrame, limits: Limits, units: Units) -> np.ndarra
 def end_limit_for(ends: Float[np.ndarray, " record"], heights: Float[np.ndarray, " record"]) -> float:
     """Eq. 3's 1 µε is 2% of the paper's usual peak. A noisier site gets a limit clear of its own noise."""
     return float(max(0.02 * np.median(heights), 5 * np.median(ends)))
+
+
+def require_same_trucks(trucks: pd.DataFrame, areas: Float[np.ndarray, "truck gauge"], peaks: np.ndarray) -> None:
+    """Ids start again each month on many systems, so one period's rows find another period's records by name."""
+    pairs = pd.DataFrame({"gvw": trucks["gvw"], "peak": peaks, "bulk": areas.sum(axis=1) * trucks["speed"]})
+    busiest = pairs[trucks["lane"].isin(trucks["lane"].mode()[:1])]
+    if len(busiest) >= _FEWEST_RANKED and np.log(busiest["gvw"]).std() > 0.2:  # trucks of one weight cannot be ranked
+        agreement = busiest.corr("spearman")["gvw"].iloc[1:].max()
+        if agreement < _LEAST_AGREEMENT:
+            raise InputError(
+                "The strain records are not of the WIM table's trucks: heavier trucks do not have larger records "
+                f"(rank correlation {agreement:.2f}). Check that both cover the same period, and that their ids agree."
+            )
 
 
 def company_reasons(trucks: pd.DataFrame, areas: Float[np.ndarray, "truck gauge"], shares: np.ndarray) -> np.ndarray:

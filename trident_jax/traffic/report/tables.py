@@ -13,7 +13,7 @@ from trident_jax.traffic.twostep.framework import FEWEST_CLUSTERED, Framework, c
 from trident_jax.traffic.twostep.tree import Tree, feature_name, fit_tree
 from trident_jax.traffic.units import Units
 
-BOTH = "both systems"
+BOTH, WIM_ALONE, STRAIN_ALONE = "both systems", "WIM alone", "strain alone"  # a truck's `source`
 _OTHERS = "none"
 
 
@@ -65,7 +65,7 @@ def moves_table(framework: Framework, trucks: pd.DataFrame, against: int | None)
 def red_flags_table(site: Site, ledger: pd.DataFrame) -> pd.DataFrame:
     """Use case 3, and fatigue by cluster. Trucks without a cluster still load the bridge, so they have a row."""
     crossed = ledger[ledger["peak"].notna()]
-    profiles = dict(zip(site.framework.letters, site.framework.profiles, strict=True)) if site.framework else {}
+    profiles = site.framework.profile_of if site.framework else {}
     rows = []
     for letter, members in crossed.groupby(crossed["cluster"].replace("", _OTHERS)):
         overweight = (members["ratio"].dropna() > 1).mean()

@@ -1,8 +1,9 @@
 """`trident traffic waveform` and `truck`: a site's answers when one of its two systems is lost."""
 
+import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from sim.errors import InputError
-from trident_jax.tables import DateOrder, write_table
+from trident_jax.tables import DateOrder
 from trident_jax.traffic.checks.fatigue import Detail
-from trident_jax.traffic.site.estimates import Reading, damage_of, overweight_ratio, predicted, weighed
+from trident_jax.traffic.exports import WAVEFORMS, exporting, write_records
+from trident_jax.traffic.inputs.wim import Wim
+from trident_jax.traffic.site.estimates import damage_of, overweight_ratio, predicted, weighed
+from trident_jax.traffic.site.reading import Reading
 from trident_jax.traffic.site.stored import Site
+from trident_jax.traffic.trucks import fingerprint
 
 
 def waveform(
@@ -29,8 +33,8 @@ def waveform(
 ) -> list[dict[str, Any]]:
     """Use case 1: each WIM row's cluster and peak strain, and its own waveform as `out/<id>.csv`."""
     site = Site.open(site)
-    table = Reading(columns, dates).wim(site, wim)
-    ledger = predicted(site, table, None if out is None else _writer(site, Path(out), overwrite))
+    table = Reading(site, columns, dates).wim_alone(wim)
+    ledger = predicted(site, table) if out is None else _exported(site, table, Path(out), overwrite)
     ledger["ratio"] = overweight_ratio(ledger)
     return [
         {"id": row["id"], "cluster": row["cluster"] or None}
@@ -50,8 +54,8 @@ def truck(
 ) -> list[dict[str, Any]]:
     """Use case 2: each record's cluster and its profile, with the truck's gross weight and speed from strain alone."""
     site = Site.open(site)
-    ledger = weighed(site, Reading(columns, dates).strain(site, strain))
-    profiles = dict(zip(site.framework.letters, site.framework.profiles, strict=True)) if site.framework else {}
+    ledger = weighed(site, Reading(site, columns, dates).strain(strain))
+    profiles = site.framework.profile_of if site.framework else {}
     intervals = site.scale.interval(ledger["gvw"].to_numpy())
     return [
         {
@@ -94,20 +98,21 @@ def _number(value: float) -> float | None:
     return float(f"{value:.5g}") if np.isfinite(value) else None
 
 
-def _writer(site: Site, out: Path, overwrite: bool) -> Callable[[pd.Series, np.ndarray], None]:
-    if out.is_file() or (any(out.glob("*")) and not overwrite):
-        raise InputError(f"{out}: already holds files. Choose a new folder, or pass --overwrite to write into it.")
+def _exported(site: Site, wim: Wim, out: Path, overwrite: bool) -> pd.DataFrame:
+    """The predicted ledger, with each truck's waveform written to `out`."""
     layout, used = site.layout, Counter[str]()
-    time, signs = np.round(np.arange(layout.samples) / layout.rate, 6).tolist(), np.array(layout.signs)[:, None]
+    time, decimals = np.arange(layout.samples) / layout.rate, 4 - int(np.log10(site.high_peak))
+
+    def path(name: str) -> Path:
+        stem = re.sub(r"^\.|[^\w .+@=-]", "_", name)[:60] or "_"
+        used[stem.casefold()] += 1
+        repeat = f"~{used[stem.casefold()]}" if used[stem.casefold()] > 1 else ""
+        return out / f"{stem}{repeat}.csv"
 
     def write(ids: pd.Series, strain: Float[np.ndarray, "truck gauge time"]) -> None:
-        digits = 4 - int(np.log10(site.high_peak))
-        for name, gauges in zip(ids, np.round(strain * signs, digits) + 0.0, strict=True):
-            stem = re.sub(r"^\.|[^\w .+@=-]", "_", name)[:60] or "_"
-            used[stem.casefold()] += 1
-            repeat = f"~{used[stem.casefold()]}" if used[stem.casefold()] > 1 else ""
-            write_table(
-                out / f"{stem}{repeat}.csv", {"time": time, **dict(zip(layout.gauges, gauges.tolist(), strict=True))}
-            )
+        write_records([path(name) for name in ids], time, layout.gauges, strain.mT * layout.signs, decimals)
 
-    return write
+    lines = b"".join(fit.lines.values.tobytes() for fit in site.scale.lanes.values())
+    settings = {"site": hashlib.sha256(lines).hexdigest(), "wim": fingerprint(wim.trucks), "simulated": site.simulated}
+    with exporting(WAVEFORMS, out, settings, overwrite) as unfinished:
+        return predicted(site, wim, write if unfinished else None)

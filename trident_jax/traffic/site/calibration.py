@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from sim.errors import InputError
+from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import say
-from trident_jax.storage import locked
+from trident_jax.storage import locked, require_space
 from trident_jax.tables import DateOrder
-from trident_jax.traffic.crossings.reduction import Crossings, each_chunk
+from trident_jax.traffic.crossings.reduction import read_crossings
 from trident_jax.traffic.crossings.survey import learn_layout
 from trident_jax.traffic.inputs.strain import StrainFiles
 from trident_jax.traffic.inputs.wim import Wim, read_wim
@@ -22,7 +22,8 @@ from trident_jax.traffic.ledger.history import merged
 from trident_jax.traffic.ledger.joining import join, set_aside
 from trident_jax.traffic.ledger.screening import Limits, end_limit_for, wim_reasons
 from trident_jax.traffic.site.envelope import envelope_of
-from trident_jax.traffic.site.estimates import Reading, observed
+from trident_jax.traffic.site.estimates import observed
+from trident_jax.traffic.site.reading import Reading
 from trident_jax.traffic.site.stored import SITE, Site
 from trident_jax.traffic.twostep.clusters import LETTERS
 from trident_jax.traffic.twostep.framework import (
@@ -36,6 +37,13 @@ from trident_jax.traffic.weighing.scale import FEWEST_TRUCKS, fit_scale
 
 _WINDOW_BYTES = 120e6  # of whole windows kept for the influence lines; a large site's other records are not needed
 _LONGER_TRUCK = 12.0  # m by which later trucks may reach further from their middle than those calibrated
+
+
+class _Choices(NamedTuple):
+    clusters: int | None
+    gauges: tuple[str, ...]
+    scale: float | None  # µε per unit
+    clock_offset: float | None
 
 
 def calibrate(
@@ -67,21 +75,22 @@ def calibrate(
     rows = table.trucks.assign(reason=wim_reasons(table.trucks, limits, table.units))
     _require_trucks(rows, rows["reason"] == "")
     files = StrainFiles(Path(strain), columns, dates, set(rows.loc[rows["reason"] == "", "id"].tolist()))
-    options = {"clusters": clusters, "gauges": gauges, "scale": microstrain_per_unit, "clock_offset": clock_offset}
-    settings = options | asdict(limits) | {"columns": columns, "dates": dates, "strain": files.fingerprint()}
-    settings["wim"] = hashlib.sha256(Path(wim).read_bytes()).hexdigest()
+    choices = _Choices(clusters, tuple(gauges), microstrain_per_unit, clock_offset)
+    settings = choices._asdict() | asdict(limits) | {"columns": columns, "dates": dates}
+    settings |= {"strain": files.fingerprint(), "wim": hashlib.sha256(Path(wim).read_bytes()).hexdigest()}
 
-    def work() -> tuple[Site, pd.DataFrame]:
-        with threadpool_limits(1):  # the matrices are small, and threads only get in each other's way
-            return _calibrated(out, table, files, limits, **options)  # type: ignore[arg-type]
-
-    # Work first where that is allowed, so that bad input leaves no unfinished folder and destroys no old site.
-    done = work() if overwrite or not (out.is_file() or any(out.glob("*"))) else None
+    # Work first where that is allowed, so that neither bad input nor a full disk destroys an old site.
+    done = _calibrated(out, table, files, limits, choices) if overwrite or not any(out.glob("*")) else None
+    if done and out.is_dir():
+        require_space(out, done[0].most_bytes(done[1]))
     with SITE.create(out, settings, overwrite) as unfinished:
         if unfinished:
-            site, ledger = done or work()
+            site, ledger = done or _calibrated(out, table, files, limits, choices)
             site.save()
             site.save_ledger(ledger)
+        else:
+            site = Site.open(out)
+            site.list_set_aside(site.ledger())
     return Site.open(out)
 
 
@@ -95,12 +104,13 @@ def add(
     clock_offset: float | None = None,
 ) -> dict[str, int]:
     """Add a later period to a site's history. Its clusters, tree and lines stay, so the letters keep their meaning."""
-    site = Site.open(site)
-    if site.simulated:
-        say(f"{site.folder} was calibrated on simulated data.")
-    with locked(site.folder):
+    folder = Site.open(site).folder
+    with locked(folder):
+        site = Site.open(folder)  # as it is now, if it was calibrated anew in the meantime
+        if site.simulated:
+            say(f"{folder} was calibrated on simulated data.")
         before = site.ledger()
-        new = observed(site, wim, strain, Reading(columns, dates), clock_offset).assign(calibration=False)
+        new = observed(Reading(site, columns, dates), wim, strain, clock_offset).assign(calibration=False)
         ledger = merged(before, new)
         site.save_ledger(ledger)
     added, sound = len(ledger) - len(before), int((ledger["reason"] == "").sum() - (before["reason"] == "").sum())
@@ -108,8 +118,8 @@ def add(
 
 
 def summary(site: Site) -> dict[str, Any]:
-    """A site's main figures, as `calibrate --json` prints them."""
-    ledger, framework = site.ledger(), site.framework
+    """The main figures of a site's calibration, as `calibrate --json` prints them."""
+    ledger, framework = site.ledger().loc[lambda rows: rows["calibration"]], site.framework
     return {
         "simulated": site.simulated,
         "trucks": int((ledger["reason"] == "").sum()),
@@ -121,36 +131,30 @@ def summary(site: Site) -> dict[str, Any]:
         "strain_unit": site.layout.unit,
         "lanes": list(site.scale.lanes),
         "gvw_margin": float(np.expm1(site.scale.accuracy.margin)),
-        "clusters": dict(zip(framework.letters, framework.profiles, strict=True)) if framework else {},
+        "clusters": framework.profile_of if framework else {},
         "calinski_harabasz": framework.criteria if framework else {},
         "tree_accuracy": framework.accuracy if framework else None,
         "rules": framework.tree.rules(site.units) if framework else [],
     }
 
 
+@one_blas_thread()
 def _calibrated(
-    out: Path,
-    wim: Wim,
-    files: StrainFiles,
-    limits: Limits,
-    clusters: int | None,
-    gauges: Sequence[str],
-    scale: float | None,
-    clock_offset: float | None,
+    out: Path, wim: Wim, files: StrainFiles, limits: Limits, choices: _Choices
 ) -> tuple[Site, pd.DataFrame]:
     slow = 0.8 * wim.trucks.loc[wim.trucks["reason"] == "", "speed"].quantile(0.05)
-    layout = learn_layout(files, gauges, scale, _LONGER_TRUCK / slow)
+    layout = learn_layout(files, choices.gauges, choices.scale, _LONGER_TRUCK / slow)
     keep = max(int(_WINDOW_BYTES / (4 * len(layout.gauges) * layout.samples)), 2000)
-    crossings = Crossings.joined(each_chunk(files, layout, lambda part: part), keep)
+    crossings = read_crossings(files, layout, keep)
     read = crossings.table.iloc[: len(crossings.waveforms)]
     limits = replace(limits, end_limit=limits.end_limit or end_limit_for(read["ends"], read["height"]))
-    ledger = join(wim, crossings.table, layout, limits, clock_offset).assign(calibration=True)
+    ledger = join(wim, crossings.table, layout, limits, choices.clock_offset).assign(calibration=True)
 
     trucks = ledger[ledger["reason"] == ""].sort_values("record")
     sample = trucks[trucks["record"] < len(crossings.windows)]
     _require_trucks(ledger, ledger.index.isin(sample.index))
     waveforms, windows = crossings.waveforms[trucks["record"]], crossings.windows[sample["record"]]
-    framework, letters = _two_steps(trucks, waveforms, windows, clusters)
+    framework, letters = _two_steps(trucks, waveforms, windows, choices.clusters)
     ledger = ledger.assign(**letters.reindex(ledger.index, fill_value=""))
     weigher = fit_scale(windows, layout.rate, sample)
     predicted = np.abs(weigher.strain(sample.iloc[:500], layout.time)).max(axis=(1, 2))
@@ -162,6 +166,7 @@ def _calibrated(
         dates=files.dates,
         limits=limits,
         layout=layout,
+        lacks=wim.lacks,
         envelope=envelope_of(trucks),
         peak_gain=float(np.median(sample["peak"].iloc[:500] / predicted)),
         high_peak=float(trucks["peak"].quantile(0.99)),

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float
 
-from trident_jax.traffic.site.stored import Site
 from trident_jax.traffic.trucks import axle_loads, axle_offsets
 
 _MARGIN = 1.12  # by which a truck may lie outside those calibrated
+_LONG_TRUCK = 20.0  # m; a load within this may be one truck on any site
 _WORDS = {
     "gvw": ("lighter", "heavier"),
     "speed": ("slower", "faster"),
@@ -16,7 +17,10 @@ _WORDS = {
 }
 
 
-def envelope_of(trucks: pd.DataFrame) -> dict[str, list[float]]:
+Envelope = dict[str, list[float]]  # the least and greatest of each feature
+
+
+def envelope_of(trucks: pd.DataFrame) -> Envelope:
     return {name: [float(values.min()), float(values.max())] for name, values in extents(trucks).items()}
 
 
@@ -25,11 +29,16 @@ def extents(trucks: pd.DataFrame) -> dict[str, np.ndarray]:
     return plain | {"wheelbase": axle_offsets(trucks)[:, -1], "heaviest_axle": axle_loads(trucks).max(axis=1)}
 
 
-def outside(site: Site, features: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def outside(envelope: Envelope, features: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     flags = {}
     for name, values in features.items():
-        (least, greatest), (below, above) = site.envelope[name], _WORDS[name]
+        (least, greatest), (below, above) = envelope[name], _WORDS[name]
         margin = 1 if name == "axles" else _MARGIN
         flags[f"{below} than any truck calibrated"] = values < least / margin
         flags[f"{above} than any truck calibrated"] = values > greatest * margin
     return flags
+
+
+def too_long(envelope: Envelope, extent: Float[np.ndarray, " truck"]) -> Bool[np.ndarray, " truck"]:
+    """Two trucks nose to tail fit a record as well as one does, but their load covers more road."""
+    return extent > max(_MARGIN * envelope["wheelbase"][1], _LONG_TRUCK)

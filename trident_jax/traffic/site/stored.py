@@ -1,6 +1,7 @@
 """A calibrated site, and its folder: JSON, NumPy arrays and a Parquet table. Nothing in it is code."""
 
 import zipfile
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ from trident_jax.tables import DateOrder, write_table
 from trident_jax.traffic.crossings.waveforms import Layout
 from trident_jax.traffic.ledger.joining import set_aside
 from trident_jax.traffic.ledger.screening import Limits
+from trident_jax.traffic.site.envelope import Envelope
 from trident_jax.traffic.twostep.framework import Framework
 from trident_jax.traffic.twostep.tree import Node
 from trident_jax.traffic.units import Units
@@ -26,6 +28,7 @@ SITE = Format("site", 1, "trident traffic calibrate")
 SET_ASIDE = "set-aside.csv"
 _LEDGER = "trucks.parquet"
 _PLAIN = ("simulated", "columns", "dates", "envelope", "peak_gain", "high_peak")  # fields stored as they are
+_SMALL_FILES = 200_000  # bytes
 _CLUSTER_ARRAYS = ("centres", "means", "radii")
 
 
@@ -40,7 +43,8 @@ class Site:
     dates: DateOrder | None
     limits: Limits
     layout: Layout
-    envelope: dict[str, list[float]]  # the least and greatest of each feature among the trucks calibrated
+    lacks: tuple[str, ...]  # the optional columns that its WIM table did not have
+    envelope: Envelope
     peak_gain: float  # measured peaks over the influence lines', which hold no vibration
     high_peak: float  # exceeded by 1% of the trucks calibrated
     scale: Scale
@@ -56,7 +60,7 @@ class Site:
         try:
             with (folder / "arrays.npz").open("rb") as file, np.load(file) as archive:
                 arrays = dict(archive)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
             raise _damaged(folder / "arrays.npz") from None
         try:
             return cls._restored(folder, stored, arrays)
@@ -70,9 +74,19 @@ class Site:
         except (OSError, pa.ArrowException):
             raise _damaged(self.folder / _LEDGER) from None
 
+    def calibrated_trucks(self) -> pd.DataFrame:
+        ledger = self.ledger()
+        return ledger[ledger["calibration"] & (ledger["reason"] == "")]
+
+    def most_bytes(self, ledger: pd.DataFrame) -> int:
+        """That the folder can take on disk."""
+        arrays = sum(array.nbytes for array in self._arrays().values())
+        return arrays + int(ledger.memory_usage(deep=True).sum()) + _SMALL_FILES
+
     def save(self) -> None:
         stored: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN} | {
             "units": self.units,
+            "lacks": self.lacks,
             "limits": asdict(self.limits),
             "layout": asdict(self.layout),
             "accuracy": asdict(self.scale.accuracy),
@@ -82,20 +96,28 @@ class Site:
             ],
             "framework": None,
         }
-        arrays: dict[str, Any] = {}
-        for index, fit in enumerate(self.scale.lanes.values()):
-            arrays |= {f"lines_{index}": fit.lines.values, f"whitener_{index}": fit.whitener}
         if self.framework:
-            stored["framework"] = asdict(self.framework)
-            arrays |= {name: stored["framework"].pop(name) for name in _CLUSTER_ARRAYS}
+            stored["framework"] = {
+                name: part for name, part in asdict(self.framework).items() if name not in _CLUSTER_ARRAYS
+            }
         write_json(self.folder / "site.json", stored)
         with replacing(self.folder / "arrays.npz") as scratch:
-            np.savez_compressed(scratch, **arrays)
+            np.savez_compressed(scratch, **self._arrays())
 
     def save_ledger(self, ledger: pd.DataFrame) -> None:
+        """The ledger is replaced last, so that a failure leaves the history as it was."""
         with replacing(self.folder / _LEDGER) as scratch:
-            ledger.drop(columns="record", errors="ignore").to_parquet(scratch, index=False)
+            scratch.write_bytes(ledger.drop(columns="record", errors="ignore").to_parquet(index=False))
+            self.list_set_aside(ledger)
+
+    def list_set_aside(self, ledger: pd.DataFrame) -> None:
         write_table(self.folder / SET_ASIDE, dict(set_aside(ledger).items()))
+
+    def _arrays(self) -> dict[str, Any]:
+        arrays = {name: getattr(self.framework, name) for name in _CLUSTER_ARRAYS if self.framework}
+        for index, fit in enumerate(self.scale.lanes.values()):
+            arrays |= {f"lines_{index}": fit.lines.values, f"whitener_{index}": fit.whitener}
+        return arrays
 
     @classmethod
     def _restored(cls, folder: Path, stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -116,6 +138,7 @@ class Site:
         return cls(
             folder=folder,
             units=Units(*stored["units"]),
+            lacks=tuple(stored.get("lacks", ())),
             limits=Limits(**_tuples(stored["limits"])),
             layout=layout,
             scale=Scale(lanes, layout.rate, Accuracy(**stored["accuracy"])),
@@ -129,4 +152,6 @@ def _tuples(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _damaged(path: Path) -> InputError:
-    return InputError(f"{path}: missing, damaged or cut short. Restore it from a copy, or calibrate the site again.")
+    return InputError(
+        f"{path}: missing, damaged or cut short. Restore it from a copy, or calibrate again with --overwrite."
+    )

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from trident_jax.traffic.report.page import write_report
+from trident_jax.traffic.report.writing import write_report
 from trident_jax.traffic.site.answers import truck
 from trident_jax.traffic.site.calibration import calibrate
-from trident_jax.traffic.standin.export import simulate
+from trident_jax.traffic.standin.simulation import simulate
 
 
 def demo(out: str | Path, overwrite: bool = False) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def demo(out: str | Path, overwrite: bool = False) -> dict[str, Any]:
     return {
         "simulated": True,
         "report": str(out / "report.html"),
-        "trucks": int((site.ledger()["reason"] == "").sum()),
+        "trucks": len(site.calibrated_trucks()),
         "clusters": len(site.framework.letters),
         "tree_accuracy": site.framework.accuracy,
         "weighed": len(truth),

@@ -40,6 +40,10 @@ class Framework:
     def letters(self) -> list[str]:
         return list(LETTERS[: len(self.centres)])
 
+    @property
+    def profile_of(self) -> dict[str, dict[str, Any]]:
+        return dict(zip(self.letters, self.profiles, strict=True))
+
     def place(self, waveforms: Float[np.ndarray, "truck time"]) -> tuple[Int[np.ndarray, " truck"], np.ndarray]:
         """Each waveform's nearest cluster, and whether it lies outside even that one."""
         labels = nearest(waveforms, self.centres)

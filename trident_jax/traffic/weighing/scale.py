@@ -19,6 +19,10 @@ FEWEST_TRUCKS = 3  # in a lane, to fit its lines
 _FITTED = 500  # trucks a lane; more would not change the lines
 _CHECKED = 250  # trucks weighed blind, for the interval
 _CHUNK = 500  # trucks weighed at once
+_REACH = (
+    16.0,
+    50.0,
+)  # m from a truck's middle to its axles; the search grows as the cube, so one wild row must not set it
 _CONFIDENCE = 0.95
 _LANES_ALIKE = 0.1  # lanes whose share-out between the gauges is this close are both tried
 
@@ -27,6 +31,7 @@ class Weighing(NamedTuple):
     gvw: Float[np.ndarray, " truck"]  # kN
     speed: Float[np.ndarray, " truck"]  # m/s
     lane: np.ndarray
+    extent: Float[np.ndarray, " truck"]  # m of road that bear the middle four fifths of the load
     misfit: Float[np.ndarray, " truck"]  # log of the whitened energy that the axles leave unexplained
     size: Float[np.ndarray, " truck"]  # log of the record's own energy
     aside: Float[np.ndarray, " truck"]  # how far the gauges' shares lie from those of the nearest lane
@@ -61,7 +66,7 @@ class Scale:
 
     def weigh(self, windows: Float[np.ndarray, "truck gauge time"]) -> Weighing:
         """Gross weight, speed and lane from strain alone."""
-        gvw, speed, misfit = np.full((3, len(windows)), np.nan)
+        gvw, speed, extent, misfit = np.full((4, len(windows)), np.nan)
         lane, unexplained = np.full(len(windows), "", object), np.full(len(windows), np.inf)
         patterns = share_out(np.stack([inversion.lines.values for inversion in self.lanes.values()]))
         aside = np.linalg.norm(share_out(windows) - patterns[:, None], axis=-1)
@@ -78,8 +83,9 @@ class Scale:
                 rows = rows[better]
                 lane[rows], unexplained[rows], speed[rows] = name, share[better], axles.speed[better]
                 gvw[rows] = (axles.loads.sum(axis=1) * _level(measured, fitted))[better] * self.accuracy.gain
+                extent[rows] = _extent(axles.take(better))
                 misfit[rows] = np.log(_energy(inversion.whiten(residual[better])))
-        return Weighing(gvw, speed, lane, misfit, np.log(_energy(windows)), aside.min(axis=0))
+        return Weighing(gvw, speed, lane, extent, misfit, np.log(_energy(windows)), aside.min(axis=0))
 
     def interval(self, gvw: Float[np.ndarray, " truck"]) -> Float[np.ndarray, "truck 2"]:
         return gvw[:, None] * np.exp([-self.accuracy.margin, self.accuracy.margin])
@@ -111,7 +117,7 @@ def fit_scale(windows: Float[np.ndarray, "truck gauge time"], rate: float, truck
 def _unchecked(windows: np.ndarray, rate: float, trucks: pd.DataFrame, fewest: int = FEWEST_TRUCKS) -> Scale:
     slowest, fastest = trucks["speed"].quantile([0.005, 0.995])
     speeds = min(0.8 * slowest, 0.6 * fastest), max(1.2 * fastest, 1.6 * slowest)
-    reach = max(16.0, 0.7 * axle_offsets(trucks).max())
+    reach = float(np.clip(0.7 * axle_offsets(trucks).max(), *_REACH))
     lanes = {}
     for lane, count in trucks["lane"].value_counts().items():
         if count >= fewest:
@@ -156,6 +162,14 @@ def _axles(trucks: pd.DataFrame) -> Axles:
     ratio = trucks["gvw"].to_numpy() / loads.sum(axis=1)
     loads = loads * np.where(np.abs(ratio - 1) < 0.15, ratio, 1)[:, None]  # unless it is plainly at fault
     return Axles.centred(loads, axle_offsets(trucks), trucks["speed"].to_numpy())
+
+
+def _extent(axles: Axles) -> Float[np.ndarray, " truck"]:
+    order = np.argsort(axles.times, axis=1)
+    times, loads = (np.take_along_axis(values, order, 1) for values in (axles.times, axles.loads))
+    passed, trucks = loads.cumsum(axis=1), np.arange(len(times))
+    first, last = (times[trucks, (passed >= share * passed[:, -1:]).argmax(axis=1)] for share in (0.1, 0.9))
+    return (last - first) * axles.speed
 
 
 def _level(measured: np.ndarray, fitted: np.ndarray) -> Float[np.ndarray, " truck"]:

@@ -5,26 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-from jaxtyping import Float
-from PIL import Image, ImageDraw
 
 from sim.errors import InputError
+from trident_jax.devices import keep_compilations
 from trident_jax.progress import progress
-from trident_jax.storage import Format, require_space
+from trident_jax.storage import require_space
+from trident_jax.traffic.exports import STANDIN, exporting, write_records
 from trident_jax.traffic.inputs.wim import MAX_TRUCKS, SIMULATED, read_wim, wim_export
 from trident_jax.traffic.standin import fleet
 from trident_jax.traffic.standin.bridge import GAUGES, LANE_CENTRES, RATE, SAMPLES, strain_histories
-from trident_jax.traffic.trucks import axle_columns, axle_loads, axle_offsets, spacing_columns
+from trident_jax.traffic.standin.photos import sketch_photos
+from trident_jax.traffic.trucks import axle_columns, axle_loads, fingerprint, spacing_columns
 from trident_jax.traffic.units import Units
 
-STANDIN = Format("simulated stand-in", 1, "trident traffic simulate")
 UNIT_SYSTEMS = {"us": Units("kip", "ft", "mph"), "si": Units("kN", "m", "kmh")}
 
 _BLOCK = 256  # trucks solved at once
 _FILE_SIZE = 21_000  # bytes
-_PHOTOS = 43  # as many as the paper inspected
 _FAULTS = {
     "zero weight": 0.004,
     "zero length": 0.003,
@@ -68,13 +65,17 @@ def simulate(
         drawn = fleet.draw_trucks(rng, trucks)
     else:
         drawn = _given(vehicles)
-        settings["trucks"] = str(pd.util.hash_pandas_object(drawn).sum())
+        settings["trucks"] = fingerprint(drawn)
     files = Standin(out / "wim.csv", out / "strain", out / "truth.csv")
-    with STANDIN.create(out, settings, overwrite) as unfinished:
+    with exporting(STANDIN, out, settings, overwrite) as unfinished:
         if unfinished:
-            require_space(out, len(drawn) * _FILE_SIZE)
+            written = len(list(files.strain.glob("*")))  # by a run that was interrupted
+            require_space(out, (len(drawn) - written) * _FILE_SIZE)
+            keep_compilations()
             truth = _traffic(rng, fleet.put_on_road(rng, drawn), span)
-            read = _with_faults(fleet.weigh_in_motion(rng, truth)).assign(photo=_photos(out, truth), source=SIMULATED)
+            read = _with_faults(fleet.weigh_in_motion(rng, truth)).assign(
+                photo=sketch_photos(out, truth), source=SIMULATED
+            )
             _write_strain(rng, truth, bounce, files.strain)
             wim_export(read, UNIT_SYSTEMS[units]).to_csv(files.wim, index=False)
             exact = wim_export(truth.assign(source=SIMULATED), Units()).assign(fault=truth["fault"])
@@ -161,35 +162,6 @@ def _write_strain(rng: np.random.Generator, truth: pd.DataFrame, bounce: float, 
                 strain[row - rows[0]] += second[row]
             strain += offsets + rng.normal(0, 2, (len(rows), 1, len(GAUGES)))  # the zero wanders with temperature
             strain += fleet.GAUGE_NOISE * rng.standard_normal(strain.shape, np.float32)
-            for name, text in zip(truth["id"].iloc[rows], _as_text(strain), strict=True):
-                (folder / f"{name}.csv").write_bytes(text)
+            paths = [folder / f"{name}.csv" for name in truth["id"].iloc[rows]]
+            write_records(paths, np.arange(SAMPLES) / RATE, GAUGES, strain, decimals=2)
             advance(len(rows))
-
-
-def _as_text(strain: Float[np.ndarray, "truck time gauge"]) -> list[bytes]:
-    columns = [np.tile(np.arange(SAMPLES) / RATE, len(strain)), *strain.reshape(-1, len(GAUGES)).astype(float).T]
-    sink = pa.BufferOutputStream()
-    table = pa.table([column.round(2) + 0.0 for column in columns], ["time", *GAUGES])
-    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
-    text, header = sink.getvalue().to_pybytes(), ",".join(table.column_names).encode() + b"\n"
-    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))[SAMPLES - 1 :: SAMPLES] + 1
-    return [header + text[start:end] for start, end in zip(np.r_[0, ends[:-1]], ends, strict=True)]
-
-
-def _photos(out: Path, truth: pd.DataFrame) -> list[str]:
-    """Sketches in place of the WIM camera's photos, for the first trucks."""
-    (out / "photos").mkdir(exist_ok=True)
-    names = [f"photos/{name}.png" for name in truth["id"][:_PHOTOS]]
-    for name, kind, offsets in zip(names, truth["truck_type"], axle_offsets(truth), strict=False):
-        image = Image.new("RGB", (280, 100), "#e8edf2")
-        draw, wheels = ImageDraw.Draw(image), 25 + 10 * offsets
-        draw.rounded_rectangle((14, 42, 44, 74), 4, "#33475b")
-        top, radius = {"tank": (40, 15), "flatbed": (66, 0)}.get(kind, (34, 0))
-        draw.rounded_rectangle((50, top, wheels[-1] + 62 * (wheels[-1] < 50) + 12, 72), radius, "#8a9bab")
-        for level in range(34, 66, 8) if kind == "logging" else ():
-            draw.rectangle((50, level, wheels[-1] + 12, level + 6), "#8b5a2b")
-        for wheel in wheels:
-            draw.ellipse((wheel - 6, 72, wheel + 6, 84), "black")
-        draw.text((8, 6), "simulated", "#33475b")
-        image.save(out / name)
-    return names + [""] * (len(truth) - len(names))
