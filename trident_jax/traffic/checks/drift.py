@@ -22,7 +22,7 @@ _FEWEST_CALIBRATED = 5
 _STANDARD_ERRORS = 4
 _MEDIAN_ERROR = 1.2533  # a median's standard error, over a mean's
 _FEWEST_FOR_SHARES = 10  # records in a lane and month
-_LEAST_SHIFT = 0.03  # of the strain, between the gauges; one gauge's gain that does this moves weights by about 5%
+_LEAST_SHIFT = 0.02  # of the strain, between the gauges; one gauge's gain that does this moves weights by about 4%
 _WEAKEST_GAUGE = 0.25  # of the strongest in the lane; weaker ones are too noisy to follow alone
 
 
