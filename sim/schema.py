@@ -1,10 +1,11 @@
 """TOML files read into strict models, with errors in an engineer's terms."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, WrapValidator
 
 from sim.errors import InputError
 
@@ -12,15 +13,18 @@ _PROBLEMS_SHOWN = 8
 _LARGEST_FILE = 10_000_000  # characters
 
 
-def plausible(low: float, high: float, unit: str, *, or_zero: bool = False) -> AfterValidator:
+def plausible(low: float, high: float, unit: str, *, or_zero: bool = False) -> WrapValidator:
     """Refuse a value outside [low, high], which nearly always means other units than `unit`."""
 
-    def check(value: float) -> float:
+    def check(given: object, to_number: Callable[[object], float]) -> float:
+        if isinstance(given, bool):  # or `member = true` under [damage] would read as 1, which is sound
+            raise ValueError(f"{str(given).lower()} is not a number; give it {unit}")
+        value = to_number(given)
         if not (low <= value <= high or (or_zero and value == 0)):
             raise ValueError(f"{value:g} is not plausible; give it {unit}, between {low:g} and {high:g}")
         return value
 
-    return AfterValidator(check)
+    return WrapValidator(check)
 
 
 class Schema(BaseModel):

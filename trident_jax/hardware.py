@@ -1,6 +1,7 @@
 """This machine's cores, memory and cache folder. Nothing here imports JAX; `devices` is JAX's side."""
 
 import ctypes
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,11 @@ def cache_folder(name: str) -> Path | None:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> float:
+    """This machine's, in bytes; infinite where the system does not tell."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from rich.filesize import decimal
 
 from sim.errors import InputError
 
@@ -172,7 +173,7 @@ def require_space(folder: Path, size: int) -> None:
     free = shutil.disk_usage(folder).free
     if free < size:
         raise InputError(
-            f"{folder}: needs {size / 1e6:,.1f} MB, but its disk has {free / 1e6:,.1f} MB free. "
+            f"{folder}: needs {decimal(size)}, but its disk has {decimal(free)} free. "
             "Free some space, or choose another disk."
         )
 

@@ -61,6 +61,14 @@ def test_stored_features_and_labels_belong_to_the_records(dataset):
         assert (table["split"][index], table["state"][index], table["passage"][index]) == (2, index, index)
 
 
+def test_another_data_sets_features_are_never_served(dataset):
+    """As when `--overwrite` replaces a data set beside a training that still fills its cache."""
+    ours, theirs = (dataset.recipe.model_copy(update={"passages": 3, "seed": seed}) for seed in (1, 2))
+    folder = dataset.folder / "shared"
+    first, second = (mel_cache(Dataset(folder, recipe), MelSettings()).read([0])["mel"] for recipe in (ours, theirs))
+    assert not np.array_equal(first, second)
+
+
 def test_the_default_is_field_with_features_left_for_later(tmp_path, capsys):
     assert run("--out", tmp_path, "--passages", 3, "--json") == 0
     said = capsys.readouterr()

@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sim.errors import InputError
 from trident_jax.datasets.recipe import make_recipe
@@ -8,6 +10,11 @@ from trident_jax.datasets.vehicle_table import read_vehicles
 from trident_jax.mechanics.files import REFERENCE_TRUSS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "vehicles.csv"
+FORCES = {"N": 1, "kN": 1e3, "kg": 9.80665, "t": 9806.65, "lb": 4.4482216, "kip": 4448.2216}
+LENGTHS = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
+AXLE = st.tuples(st.floats(2e3, 2e5), st.floats(0.5, 12))  # its load, and its distance from the one before
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 def read(tmp_path, text):
@@ -52,6 +59,48 @@ def test_one_car_written_in_many_ways(tmp_path, text):
 def test_faulty_tables_are_refused_by_item(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@seeded
+@given(
+    st.lists(st.lists(AXLE, min_size=2, max_size=5), min_size=1, max_size=4),
+    st.sampled_from(list(FORCES)),
+    st.sampled_from(list(LENGTHS)),
+    st.sampled_from(["{}_{}", "{} ({})", "{} [{}]"]),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ".")]),
+    st.sampled_from(["", "0"]),
+    st.randoms(use_true_random=True),
+)
+def test_any_fleet_is_read_in_any_units_and_order(tmp_path_factory, fleet, force, length, style, marks, unused, random):
+    def column(place, part, unit):
+        return [f"{axles[place][part] / unit:.6f}" if place < len(axles) else unused for axles in fleet]
+
+    columns = {}
+    for i in range(max(map(len, fleet))):
+        columns[style.format(f"axle_{i + 1}", force)] = column(i, 0, FORCES[force])
+        columns |= {style.format(f"spacing_{i}_{i + 1}", length): column(i, 1, LENGTHS[length])} if i else {}
+    rows = zip(*random.sample([[name, *cells] for name, cells in columns.items()], len(columns)), strict=True)
+    text = "".join(marks[0].join(row).replace(".", marks[1]) + "\n" for row in rows)
+    for vehicle, axles in zip(read(tmp_path_factory.getbasetemp(), text), fleet, strict=True):
+        loads, gaps = zip(*axles, strict=True)
+        assert (*vehicle.axles, *vehicle.spacings) == pytest.approx((*loads, *gaps[1:]), rel=1e-5)
+
+
+@seeded
+@given(
+    st.sampled_from(["-1", "inf", "1e999", "n/a", "NaN", "", "1 2", "12 kN", "=A1"]),
+    st.integers(1, 5),
+    st.integers(1, 5),
+)
+def test_a_slip_in_a_cell_is_refused_or_changes_nothing(tmp_path_factory, slip, line, place):
+    rows = [row.split(",") for row in EXAMPLE.read_text().splitlines()]
+    rows[line][place] = slip
+    try:
+        assert read(tmp_path_factory.getbasetemp(), "".join(",".join(row) + "\n" for row in rows)) == read_vehicles(
+            EXAMPLE
+        )
+    except InputError as error:
+        assert f"cars.csv, line {line + 1}" in str(error)
 
 
 def test_a_bridge_file_finds_its_table_beside_it(tmp_path):

@@ -62,9 +62,9 @@ def test_a_harmed_block_is_made_again_and_never_read_as_zeros(tmp_path, harm, re
 
 
 @pytest.mark.parametrize("part", ["cache.json", "wide/zarr.json"])
-def test_a_harmed_layout_is_made_again(tmp_path, part):
+def test_a_harmed_layout_is_made_again_and_its_blocks_are_kept(tmp_path, part):
     (opened(tmp_path).fill().folder / part).write_text("{")
-    assert is_right(opened(tmp_path).fill())
+    assert is_right(opened(tmp_path, compute := Features()).fill()) and compute.computed == [0]
 
 
 def test_the_cache_may_be_deleted_while_in_use(tmp_path):

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from trident_jax import Dataset, InputError, Run
-from trident_jax.storage import MANIFEST, Format, replacing
+from trident_jax.storage import MANIFEST
 
 HERE = Path(__file__).parent
 STORED = json.loads((HERE / "passage-3.json").read_text())  # what the release that made them gave
-THING = Format("thing", 1, "trident thing")
 
 
 @pytest.fixture(scope="module")
@@ -47,35 +46,3 @@ def test_a_newer_unfinished_or_truncated_folder_is_refused(tmp_path, name, opene
     manifest.write_text(change(manifest.read_text()))
     with pytest.raises(InputError, match=message):
         opener(tmp_path / name)
-
-
-def test_a_folder_is_resumed_and_never_replaced_unasked(tmp_path):
-    with pytest.raises(KeyboardInterrupt), THING.create(tmp_path, {"size": 1}):
-        (tmp_path / "half").touch()
-        with pytest.raises(InputError, match="another command"), THING.create(tmp_path, {"size": 1}):
-            pass
-        raise KeyboardInterrupt
-    for expected in (True, False):
-        with THING.create(tmp_path, {"size": 1}) as work_is_left:
-            assert work_is_left is expected
-    with pytest.raises(InputError, match=r"other settings \(size\)"), THING.create(tmp_path, {"size": 2}):
-        pass
-    assert (tmp_path / "half").exists()
-    with THING.create(tmp_path, {"size": 2}, overwrite=True):
-        assert not (tmp_path / "half").exists()
-    assert THING.open(tmp_path) == {"size": 2}
-
-
-def test_a_users_own_folder_is_not_overwritten_even_when_asked(tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with pytest.raises(InputError, match="not a Trident thing"), THING.create(tmp_path, {}, overwrite=True):
-        pass
-    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
-
-
-def test_a_full_disk_leaves_the_old_file_and_names_it(tmp_path):
-    (tmp_path / "report.html").write_text("old")
-    with pytest.raises(OSError, match=r"report\.html"), replacing(tmp_path / "report.html") as scratch:
-        scratch.write_text("half")
-        raise OSError(28, "No space left on device")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -67,3 +67,34 @@ def beam(make_model):
         return make_model(nodes, list(pairwise(names)), **settings)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def random_frame(make_model):
+    """A chain of frames in random directions, with random rolls, releases, springs and braces."""
+
+    def make(random, mass):
+        names = list("ABCDEF")
+        places = np.cumsum(random.uniform([0.5, -2, -2], [3, 2, 2], (6, 3)), axis=0)
+        members = ["AB", "BC", "CD", "DE", "EF", "AD", "BE", "CF"]
+        settings = {f"{a}-{b}": {"roll": random.uniform(-180, 180)} for a, b in members}
+        settings["B-E"]["type"] = "truss"
+        for name in ("A-D", "C-F") if mass == "lumped" else ():
+            settings[name]["releases"] = {
+                end: [r for r in ("rx", "ry", "rz") if random.random() < 0.5] for end in ("start", "end")
+            }
+        gauges = {name: {"member": name, "position": random.random(), "y": 0.1, "z": -0.2} for name in settings}
+        return make_model(
+            dict(zip(names, places.tolist(), strict=True)),
+            members,
+            member=settings,
+            section={"Iy": 10 ** random.uniform(-5, -3), "Iz": 10 ** random.uniform(-5, -3)},
+            mass=mass,
+            lane=names,
+            supports={"A": ("x", "y", "z", "rx", "ry", "rz"), "F": ("y",)},
+            springs={"F": {"z": 10 ** random.uniform(5, 9), "ry": 1e6}},
+            masses={"C": random.uniform(0, 2000)},
+            sensors={"displacements": names, "gauges": gauges},
+        )
+
+    return make

@@ -61,36 +61,10 @@ def test_float32_holds_on_full_size_bridges(models, name, changes, speed):
     assert max(float32_errors(model, speed).values()) < 1e-3
 
 
-def random_frame(make_model, random, mass):
-    """A chain of frames in random directions, with random rolls, releases, springs and braces."""
-    names = list("ABCDEF")
-    places = np.cumsum(random.uniform([0.5, -2, -2], [3, 2, 2], (6, 3)), axis=0)
-    members = ["AB", "BC", "CD", "DE", "EF", "AD", "BE", "CF"]
-    settings = {f"{a}-{b}": {"roll": random.uniform(-180, 180)} for a, b in members}
-    settings["B-E"]["type"] = "truss"
-    for name in ("A-D", "C-F") if mass == "lumped" else ():
-        settings[name]["releases"] = {
-            end: [r for r in ("rx", "ry", "rz") if random.random() < 0.5] for end in ("start", "end")
-        }
-    gauges = {name: {"member": name, "position": random.random(), "y": 0.1, "z": -0.2} for name in settings}
-    return make_model(
-        dict(zip(names, places.tolist(), strict=True)),
-        members,
-        member=settings,
-        section={"Iy": 10 ** random.uniform(-5, -3), "Iz": 10 ** random.uniform(-5, -3)},
-        mass=mass,
-        lane=names,
-        supports={"A": ("x", "y", "z", "rx", "ry", "rz"), "F": ("y",)},
-        springs={"F": {"z": 10 ** random.uniform(5, 9), "ry": 1e6}},
-        masses={"C": random.uniform(0, 2000)},
-        sensors={"displacements": names, "gauges": gauges},
-    )
-
-
 @pytest.mark.parametrize(("seed", "mass"), [(seed, "lumped" if seed % 3 else "consistent") for seed in range(9)])
-def test_random_frames_agree_with_opensees(make_model, relative_error, seed, mass):
+def test_random_frames_agree_with_opensees(random_frame, relative_error, seed, mass):
     random = np.random.default_rng(seed)
-    model = random_frame(make_model, random, mass)
+    model = random_frame(random, mass)
     masses = random.uniform(0.8, 1.2, 6) if mass == "lumped" else np.full(6, 1.1)
     properties = Properties(random.uniform(0.05, 1.2, 8), masses, random.uniform(0, 0.05))
     loads = moving_loads(model.bridge, Vehicle(axles=(1e4, 2e4), spacings=(1.5,)), 30.0, np.arange(300) * 2e-3)

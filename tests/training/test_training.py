@@ -28,6 +28,7 @@ from trident_jax.training.evaluation import evaluate
 from trident_jax.training.metrics import score
 from trident_jax.training.run import Run
 from trident_jax.training.train import train
+from trident_jax.tuning.study import STUDY, Study, Trial
 
 WORKER = Path(__file__).with_name("worker.py")
 SETTINGS = runpy.run_path(str(WORKER))["SETTINGS"]
@@ -207,6 +208,43 @@ def test_a_damaged_file_is_refused(run, tmp_path, fault, files):
             Run.open(copy)
 
 
+@pytest.mark.parametrize("file", ["position.json", "36/manifest.ocdbt"])
+def test_a_damaged_checkpoint_starts_again_to_the_same_bits(dataset, run, killed, tmp_path, capsys, file):
+    cut(shutil.copytree(killed, tmp_path / "run") / "checkpoints" / file)
+    assert_same(train(dataset, tmp_path / "run", **SETTINGS), run, 0)
+    assert "training starts again" in capsys.readouterr().err
+
+
+def test_a_study_discards_only_what_it_needs_and_cannot_read(run, tmp_path):
+    study = Study(tmp_path)
+    trials = [Trial(number=n, point=(), hyperparameters={}, outcome="finished", nagma=10 * n) for n in (1, 2, 3, 4)]
+    with STUDY.create(tmp_path, {"trials": 4}):
+        for trial in trials:
+            study.record(trial)
+            shutil.copytree(run.folder, study.run_of(trial))
+        study.keep_best(study.best)
+    shutil.rmtree(study.run_of(trials[0]))  # to save space
+    (tmp_path / "trials" / "trial-002.json").unlink()
+    with pytest.raises(InputError, match="a trial is missing"):
+        Study.open(tmp_path)
+    for file in ("trials/trial-003.json", "trials/trial-003/results.json", "trials/trial-004/weights/_METADATA"):
+        cut(tmp_path / file)
+    study.discard_damage()
+    assert [trial.number for trial in study.ended] == [1, 4]
+    assert {folder.name for folder in tmp_path.glob("trials/*/")} == {"trial-002", "trial-004"}
+    cut(study.best_run / "trident.json")
+    study.discard_damage()
+    assert [trial.number for trial in study.ended] == [1]
+    with pytest.raises(InputError, match="no best run yet"):
+        Run.open(tmp_path)
+
+
+def test_a_network_too_large_for_memory_is_refused_before_it_is_built(dataset, tmp_path):
+    with pytest.raises(InputError, match=r"needs over \d{3} GB"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trainer, "memory", lambda: 64e9)
+        train(dataset, tmp_path, PaperDesign(widths=(4096,) * 32))
+
+
 def test_a_full_disk_loses_nothing(dataset, run, killed, tmp_path, monkeypatch):
     copy = shutil.copytree(killed, tmp_path / "run")
     with monkeypatch.context() as patch:
@@ -230,6 +268,7 @@ def test_the_commands(dataset, tmp_path, capsys):
 
     training = ("train", dataset.folder, "--out", tmp_path, "--model=paper", "--hidden=2", "--widths=4,3", "--epochs")
     assert "epochs: Input should be greater" in command(*training, 0)
+    assert "Add --model paper" in command(*training[:4], "--hidden=2")
     assert command(*training, 1) == ""
     assert Run.open(tmp_path).design.widths == (4, 3)
     scores = json.loads(command("evaluate", tmp_path, dataset.folder, "--json"))

@@ -17,6 +17,7 @@ _NO_MEMORY = "error: out of memory. Close other programs, or ask for less at onc
 
 @contextmanager
 def explained() -> Iterator[None]:
+    sys.unraisablehook = _unless_an_echo
     try:
         with _interruptible():
             yield
@@ -32,6 +33,12 @@ def explained() -> Iterator[None]:
         if "out of memory" not in str(error).lower():  # as XLA says it, of a device or of the host
             raise
         sys.exit(_NO_MEMORY)
+
+
+def _unless_an_echo(lost: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C may land in a finaliser, and writes that outlive a failed checkpoint find their event loop closed."""
+    if lost.exc_type is not KeyboardInterrupt and str(lost.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(lost)
 
 
 @contextmanager
@@ -55,7 +62,6 @@ def _interruptible() -> Iterator[None]:
         if pressed.is_set():
             leave()
         pressed.set()
-        sys.unraisablehook = lambda _: None
         timer = threading.Timer(_GRACE, leave)
         timer.daemon = True
         timer.start()

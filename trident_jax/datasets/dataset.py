@@ -10,8 +10,10 @@ from sim.errors import InputError
 from trident_jax.datasets.draws import MOST_DAMAGED, draw_damage, draw_passages, labels_of, split_of
 from trident_jax.datasets.fleet import SPLITS
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.datasets.rows import Arrays, Rows
+from trident_jax.datasets.rows import Arrays, DamagedRows, Rows
 from trident_jax.datasets.solve import records
+from trident_jax.hardware import on_every_core
+from trident_jax.progress import progress
 from trident_jax.records.record import Record
 from trident_jax.storage import MANIFEST, Format, require_space
 
@@ -58,13 +60,25 @@ class Dataset:
         """The stored table, by column."""
         return Rows(self.folder / _TABLE, _COLUMNS).read()
 
-    def write_table(self) -> None:
-        like = self._describe(np.arange(1))
-        require_space(self.folder, self.recipe.passages * sum(column.nbytes for column in like.values()))
-        table = Rows.create(self.folder / _TABLE, self.recipe.passages, _TABLE_BLOCK, like)
-        for block in table.blocks:
-            parts = [self._describe(rows) for rows in np.array_split(table.rows_of(block), 8) if len(rows)]
+    def fill_table(self) -> None:
+        """Write the blocks of the table that are missing or damaged."""
+        try:
+            table = Rows(self.folder / _TABLE, _COLUMNS)
+        except DamagedRows:
+            table = Rows.create(self.folder / _TABLE, self.recipe.passages, _TABLE_BLOCK, self._describe(np.arange(1)))
+
+        def write(block: int) -> int:
+            rows = table.rows_of(block)
+            parts = [self._describe(part) for part in np.array_split(rows, 8) if len(part)]
             table.write(block, {name: np.concatenate([part[name] for part in parts]) for name in _COLUMNS})
+            return len(rows)
+
+        missing = [block for block in table.blocks if not table.is_whole(block)]
+        left = sum(len(table.rows_of(block)) for block in missing)
+        require_space(self.folder, left * table.row_bytes)
+        with progress("Drawing passages", table.count, table.count - left) as advance:
+            for count in on_every_core(write, missing):
+                advance(count)
 
     def _describe(self, indices: Int[np.ndarray, " batch"]) -> Arrays:
         draws = draw_passages(self.recipe, indices)

@@ -54,7 +54,7 @@ class Rows:
                     {"name": "sharding_indexed", "configuration": {"chunk_shape": [piece, *shape], "codecs": codecs}}
                 ],
             }
-            with _writing(folder):
+            with system_errors(folder):
                 (folder / name / "zarr.json").unlink(missing_ok=True)
                 ts.open({**_spec(folder / name), "metadata": metadata}, create=True).result()
         return cls(folder, list(like))
@@ -77,10 +77,19 @@ class Rows:
         except FileNotFoundError:
             return False
 
+    def is_whole(self, block: int) -> bool:
+        """Whether the block reads, checksums and all."""
+        rows = self.rows_of(block)
+        try:
+            self.read(slice(rows[0], rows[-1] + 1))
+        except DamagedRows:
+            return False
+        return True
+
     def write(self, block: int, values: Mapping[str, np.ndarray]) -> None:
         """Write a whole block, in place of whatever it held."""
         rows = self.rows_of(block)
-        with _writing(self.folder):
+        with system_errors(self.folder):
             for name in self._arrays:
                 self._file(name, block).unlink(missing_ok=True)
             with ts.Transaction() as transaction:
@@ -121,7 +130,7 @@ def _spec(path: Path) -> dict[str, object]:
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def system_errors(folder: Path) -> Iterator[None]:
     """TensorStore reports the system's errors, a full disk among them, as text in a ValueError."""
     try:
         yield

@@ -12,7 +12,6 @@ from sim.errors import InputError
 from trident_jax.datasets.check import check_solver
 from trident_jax.datasets.dataset import DATASET, Dataset
 from trident_jax.datasets.recipe import PAPER_PASSAGES, Recipe, make_recipe
-from trident_jax.datasets.rows import DamagedRows
 from trident_jax.devices import on_first_host
 from trident_jax.features.mel import MelSettings
 from trident_jax.features.mel_cache import mel_cache
@@ -41,12 +40,12 @@ def simulate(
     dataset = Dataset(Path(out), recipe)
     settings = recipe.model_dump(mode="json")
     with ExitStack() as held:
-        unfinished = on_first_host(lambda: held.enter_context(DATASET.create(out, settings, overwrite)))
+        on_first_host(lambda: held.enter_context(DATASET.create(out, settings, overwrite)))
         _require_shared(dataset.folder / MANIFEST, settings)
         say(_describe(recipe))
         say(f"Checked against float64 on the host: within {check_solver(recipe):.1e}.")
-        if jax.process_index() == 0 and (unfinished or not _table_is_whole(dataset)):
-            dataset.write_table()
+        if jax.process_index() == 0:
+            dataset.fill_table()
         if conditions == "paper" if mel is None else mel:
             mel_cache(dataset, MelSettings())
         on_first_host(held.close)  # no host returns before the folder is marked finished
@@ -58,14 +57,6 @@ def _require_shared(manifest: Path, settings: dict[str, Any]) -> None:
         agrees = manifest.exists() and read_json(manifest)["settings"] == settings
         if not process_allgather(np.array(agrees)).all():
             raise InputError(f"{manifest.parent}: give every host this same shared folder, and the same options.")
-
-
-def _table_is_whole(dataset: Dataset) -> bool:
-    try:
-        dataset.table()
-    except DamagedRows:
-        return False
-    return True
 
 
 def _describe(recipe: Recipe) -> str:

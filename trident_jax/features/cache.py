@@ -86,9 +86,7 @@ class FeatureCache:
         with suppress(DamagedRows):
             return self._rows.read(selection)
         for block in np.unique(rows // self._rows.block).tolist():
-            try:
-                self._rows.read(self._rows.rows_of(block))
-            except DamagedRows:
+            if not self._rows.is_whole(block):
                 say(f"{self.folder}: block {block} is missing or damaged, and is computed again.")
                 with self._claim(block, -1):
                     self._store(block)

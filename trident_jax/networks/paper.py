@@ -37,7 +37,7 @@ class PaperDesign(Design):
 
     name: Literal["paper"] = "paper"
     hidden: Width = 125
-    widths: tuple[Width, ...] = Field(default=(512, 512, 256, 256), min_length=1)
+    widths: tuple[Width, ...] = Field(default=(512, 512, 256, 256), min_length=1, max_length=32)
     mel: MelSettings = MelSettings()
     products: Literal["bfloat16", "float32"] = "bfloat16"
 

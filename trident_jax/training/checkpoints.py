@@ -1,5 +1,6 @@
 """Trees of arrays in Orbax checkpoints. They hold plain named arrays, so they restore on any number of devices."""
 
+import logging
 import shutil
 import zlib
 from pathlib import Path
@@ -10,12 +11,17 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from sim.errors import InputError
+from trident_jax.datasets.rows import system_errors
 from trident_jax.storage import read_json, require_space, write_json
 
 Tree = TypeVar("Tree")
 
 _CHECKSUMS = "checksums.json"  # Orbax would restore some damaged files as other weights
 _REMEDY = "Restore the run from a copy, or train it again with --overwrite."
+_OVERHEAD = 1_000_000  # bytes of Orbax's own files, at most
+
+# Each of Orbax's threads logs the traceback of a failed write, which is then raised as well.
+logging.getLogger("absl").addFilter(lambda record: "_SignalingThread.run() raised" not in record.getMessage())
 
 
 def save_arrays(folder: Path, tree: Any) -> None:
@@ -23,12 +29,9 @@ def save_arrays(folder: Path, tree: Any) -> None:
     arrays = _by_name(jax.device_get(tree))
     shutil.rmtree(folder, ignore_errors=True)
     folder.parent.mkdir(exist_ok=True)
-    require_space(folder.parent, sum(array.nbytes for array in arrays.values()))
-    try:
+    require_space(folder.parent, _OVERHEAD + sum(array.nbytes for array in arrays.values()))
+    with system_errors(folder):
         _checkpointer().save(folder.resolve(), arrays)
-    except ValueError as error:  # how TensorStore reports a failed write
-        cause = str(error).split(" [")[0]
-        raise OSError(f"{folder}: could not be written ({cause}). Repeat the command to resume.") from None
     (folder / "commit_success.txt").write_text("Committed.\n")  # Orbax's names the local path, and runs are passed on
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     write_json(folder / _CHECKSUMS, {file.relative_to(folder).as_posix(): _checksum(file) for file in files})

@@ -12,9 +12,8 @@ from trident_jax.training.run import Run
 
 def evaluate(run: Run | str | Path, dataset: Dataset | str | Path, splits: Sequence[str] = SPLITS) -> dict[str, Scores]:
     """Table 5 by split, with the members' scores where the network names members."""
-    dataset = Dataset.open(dataset)
+    run, dataset = Run.open(run), Dataset.open(dataset)
     sizes = {split: len(dataset.indices(split)) for split in splits}  # an unknown split is refused before any work
-    run = Run.open(run)
     _require_same_bridge(run, dataset)
     return {split: _score(run, dataset, split) if sizes[split] else {"passages": 0, "nagma": None} for split in sizes}
 

@@ -20,6 +20,7 @@ from trident_jax.training.batches import Batch, in_order, prefetched, read_batch
 from trident_jax.training.hyperparameters import Hyperparameters
 
 _ADAM = optax.scale_by_adam()
+_MOST_PREDICTED = 256  # examples at once on a device
 
 
 class Weights(NamedTuple):
@@ -113,7 +114,7 @@ def predict_examples(
     structure: nnx.GraphDef, weights: Weights, examples: Examples, size: int, label: str
 ) -> tuple[Prediction, Labels]:
     """Every example's prediction and labels, in order and on every host."""
-    parts = []
+    parts, size = [], min(size, _MOST_PREDICTED * jax.device_count())
     plan = in_order(len(examples), size)
     weights = on_devices(weights)
     with progress(label, len(examples)) as advance:

@@ -17,7 +17,8 @@ from sim.errors import InputError
 from sim.schema import Schema
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.devices import on_first_host
-from trident_jax.networks.interface import Design, Examples, Labels, Prediction
+from trident_jax.hardware import memory
+from trident_jax.networks.interface import Design, Examples, Labels, Network, Prediction
 from trident_jax.progress import progress, say
 from trident_jax.storage import read_json, write_json
 from trident_jax.training.batches import Batch, prefetched, read_stack, shuffled
@@ -83,8 +84,10 @@ class Trainer:
         self.history, self.step, self.loss_sum = list(position.history), position.step, position.loss_sum
         self.origin = time.monotonic() - position.seconds, time.process_time() - position.cpu_seconds
         self.saved_at = position.seconds
-        network = self.design.build(self.dataset.recipe, nnx.Rngs(self.settings.seed))
         examples = self.design.training_examples(self.dataset, 0)
+        self.batch = min(self.settings.batch, len(examples))  # more would only be padding
+        self._require_memory(examples)
+        network = self._build()
         network.adapt(examples.read(shuffled(len(examples), _SCALING_SAMPLE, self.settings.seed, 0)[0])[0])
         self.structure, weights = take_apart(network)
         arrays = {"state": initial_state(weights), "best": weights}
@@ -92,6 +95,18 @@ class Trainer:
             say(f"Resuming at step {self.step:,}")
             arrays = self._restored(arrays)
         self.state, self.best = on_devices(arrays["state"]), jax.device_get(arrays["best"])
+
+    def _build(self) -> Network:
+        return self.design.build(self.dataset.recipe, nnx.Rngs(self.settings.seed))
+
+    def _require_memory(self, examples: Examples) -> None:
+        """A lower bound: the stacks of batches being read and used, and the weights with Adam's copies."""
+        stack = STEPS_A_CALL * self.batch * _bytes(examples.read(np.arange(1))) // jax.process_count()
+        if (needed := 3 * stack + 5 * _bytes(take_apart(nnx.eval_shape(self._build))[1])) > memory():
+            raise InputError(
+                f"{self.folder.parent}: training needs over {needed / 1e9:,.0f} GB of memory, and this machine has "
+                f"{memory() / 1e9:,.0f} GB. Lower --batch, or narrow the network."
+            )
 
     def _ending(self) -> Ending | None:
         if not self.history:
@@ -104,7 +119,7 @@ class Trainer:
 
     def _run_epoch(self) -> bool:
         """Finish the current epoch, or as much of it as the time cap allows. False if it diverges."""
-        number, size = len(self.history), self.settings.batch
+        number, size = len(self.history), self.batch
         first = self.history[-1].steps if self.history else 0
         examples = self.design.training_examples(self.dataset, number)
         plan = shuffled(len(examples), size, self.settings.seed, number)
@@ -163,7 +178,7 @@ class Trainer:
         return "divergence"
 
     def _predict(self, weights: Weights, examples: Examples, label: str) -> tuple[Prediction, Labels]:
-        return predict_examples(self.structure, weights, examples, self.settings.batch, label)
+        return predict_examples(self.structure, weights, examples, self.batch, label)
 
     def _elapsed(self) -> tuple[float, float]:
         return time.monotonic() - self.origin[0], time.process_time() - self.origin[1]
@@ -208,6 +223,10 @@ class Trainer:
         arrays = dict(like)
         on_first_host(lambda: arrays.update(restore_arrays(self.folder / str(self.step), like)))
         return broadcast_one_to_all(arrays) if jax.process_count() > 1 else arrays
+
+
+def _bytes(tree: object) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def _lowest(history: list[Epoch]) -> Epoch:

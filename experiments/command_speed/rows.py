@@ -1,0 +1,61 @@
+"""The commands that are timed, and their inputs."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from experiments.large_bridge import continuous_truss
+from experiments.workbench import EXAMPLES, Maker
+from trident_jax.mechanics.files import write_bridge
+
+
+class Row(NamedTuple):
+    sizes: str  # of the two inputs, in words
+    small: str
+    large: str
+    suffix: str = ""  # of the output
+
+    @classmethod
+    def of(cls, sizes: str, line: str, small: object, large: object, suffix: str = "") -> "Row":
+        """From one command line with a `%s` for what differs."""
+        return cls(sizes, line % small, line % large, suffix)
+
+
+def _long_passage(path: Path) -> None:
+    path.write_text((EXAMPLES / "passage.toml").read_text().replace("duration = 3.5", "duration = 35"))
+
+
+INPUTS: dict[str, Maker] = {
+    "short_toml": lambda path: write_bridge(continuous_truss(8, 2), path),
+    "long_toml": lambda path: write_bridge(continuous_truss(54, 3), path),
+    "slow_toml": _long_passage,
+    "paper1": "simulate --conditions paper --passages 128 --out {out}",
+    "paper10": "simulate --conditions paper --passages 1280 --out {out}",
+    "pony": "simulate {examples}/pony.toml --passages 200 --rate 200 --out {out}",
+    "field1": "simulate --passages 6 --seed 7 --out {out}",
+    "field10": "simulate --passages 60 --seed 7 --out {out}",
+}
+_NARROW = "--model paper --hidden 16 --widths 32,32"
+ROWS = {
+    "bridge": Row.of("32 and 324 nodes", "bridge %s --plot {out}", "{short_toml}", "{long_toml}", ".png"),
+    "respond": Row.of(
+        "3.5 and 35 s",
+        "respond {examples}/pony.toml %s --out {out}",
+        "{examples}/passage.toml",
+        "{slow_toml}",
+        ".csv",
+    ),
+    "simulate": Row.of("52,800 and 528,000 passages", "simulate --passages %s --out {out}", 52_800, 528_000),
+    "simulate-paper": Row.of(
+        "100 passages, 32 and 324 nodes",
+        "simulate %s --conditions paper --passages 100 --out {out}",
+        "{short_toml}",
+        "{long_toml}",
+    ),
+    "train": Row.of("4 and 40 cases", "train {pony} --cases %s --out {out}", 4, 40),
+    "train-paper": Row.of(
+        "128 and 1,280 passages, narrow", f"train %s {_NARROW} --epochs 2 --out {{out}}", "{paper1}", "{paper10}"
+    ),
+    "evaluate": Row.of("6 and 60 passages", "evaluate reference %s", "{field1}", "{field10}"),
+    "tune": Row.of("1 and 10 trials, narrow", f"tune {{paper1}} {_NARROW} --epochs 1 --trials %s --out {{out}}", 1, 10),
+    "sensors": Row.of("32 and 324 nodes", "sensors %s --count 6", "{short_toml}", "{long_toml}"),
+}
