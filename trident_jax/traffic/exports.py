@@ -76,4 +76,4 @@ def _sizes(folder: Path) -> dict[str, int]:
         within = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         ours = (name for name in names if not name.startswith(".") and name not in (MANIFEST, _SIZES))
         sizes |= {within + name: Path(parent, name).stat().st_size for name in ours}
-    return sizes
+    return dict(sorted(sizes.items()))

@@ -58,9 +58,9 @@ class StrainFiles:
     @cached_property
     def paths(self) -> list[Path]:
         """In a fixed random order, so that the first ones are a fair sample."""
+        require_finished(self.source)
         if not self.source.exists():
             raise InputError(f"{self.source}: no such file or folder. Check the path.")
-        require_finished(self.source)
         paths = list(logger_files([self.source]))
         if len(paths) > MAX_TRUCKS:
             raise InputError(f"{self.source}: more than {MAX_TRUCKS:,} files. Split them by period.")
