@@ -11,13 +11,14 @@ import pytest
 from scipy.signal import resample_poly
 
 from experiments.logger_files import WRITERS, write_csv, write_npz
-from experiments.records import RECORD_FAULTS
+from experiments.sensor_faults import altered
 from sim.errors import InputError
 from trident_jax.cli import main
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.solve import records
 from trident_jax.diagnosis.diagnose import diagnose
 from trident_jax.mechanics.histories import respond
+from trident_jax.networks.interface import Prediction
 from trident_jax.training.run import Run
 
 MEMBER, LEFT, G = "TR0-BR1", 0.3, 9.80665
@@ -170,10 +171,55 @@ def test_each_keeps_the_order_and_a_refusal_keeps_its_place(site, tmp_path, caps
 
 
 def test_the_verdict_owns_up_to_passages_unlike_the_bridge(run, record, site):
-    swapped = replace(record, values=RECORD_FAULTS["y and z swapped"](record.values))
+    swapped = altered(record, record.channels, lambda values: np.random.default_rng(0).permutation(values, axis=1))
     assert "unlike this bridge" in diagnose(run, [site / "first/0.npz", swapped]).verdict
 
 
 def test_a_record_cannot_be_its_own_baseline(run, record):
     with pytest.raises(InputError, match="in the baseline too"):
         diagnose(run, record, baseline=record)
+
+
+def test_an_upside_down_sensor_is_named_and_raises_no_alarm(run):
+    (sound,) = passages(run, [0], damaged=False)
+    found = diagnose(run, altered(sound, ["BL6.y", "BL6.z"], np.negative))
+    assert (found.damaged_members, found.in_doubt) == ([], [])
+    assert {omission.item for omission in found.left_out} == {"BL6.y", "BL6.z"}
+
+
+def test_a_softened_end_post_is_damage_and_no_wrong_gain(run):
+    """The node on it moves three times as much in every band."""
+    draws = draw_passages(run.recipe, 4_000_000, sound=True)
+    left = np.where(np.array(run.recipe.model.members) == "BR0-TR0", 0.3, draws.left)
+    found = diagnose(run, records(run.recipe, draws._replace(left=left)))
+    assert (found.damaged_members, found.left_out) == (["BR0-TR0"], ())
+
+
+def test_a_period_needs_greater_odds_than_the_pool(run, site, monkeypatch):
+    """Every look at these records finds odds of 150 to 1: above the alarm's 99, and below twice that."""
+
+    def predict(self, inputs):
+        logits = np.full((1, 134), (np.log(150) - run.calibration["shift"]) / run.calibration["scale"])
+        return Prediction(np.zeros((1, 36)), logits, np.zeros((1, 134, 3)), np.zeros((1, 134)))
+
+    monkeypatch.setattr(Run, "predict", predict)
+    monkeypatch.setattr(type(run.design), "features", lambda *_: {})
+    odds_of_99 = replace(run, calibration=run.calibration | {"alarm": np.log(99)})
+    found = diagnose(odds_of_99, [site / "first", site / "second"]).as_json()
+    assert (len(found["damaged_members"]), found["trend"][0]["damaged_members"]) == (134, [])
+
+
+def test_a_report_that_appears_meanwhile_is_kept_and_the_verdict_is_not_lost(run, record, tmp_path, capsys):
+    def arriving():
+        (tmp_path / "report.html").write_text("The other command's")
+        yield record
+
+    with pytest.raises(InputError, match="already exists"):
+        diagnose(run, arriving(), report=tmp_path / "report.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["The other command's"]
+    assert f"Damage found in 1 member: {MEMBER}" in capsys.readouterr().err
+
+
+def test_a_record_with_its_values_transposed_is_refused(run, record):
+    with pytest.raises(InputError, match=r"108 channels.*\(time, channel\)"):
+        diagnose(run, replace(record, values=record.values.T))

@@ -9,7 +9,7 @@ from sim.bridge import Bridge
 from trident_jax.datasets.recipe import make_recipe
 from trident_jax.diagnosis.report.page import write_report
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period
-from trident_jax.screening.passages import Omission
+from trident_jax.screening.omissions import Omission
 
 HOSTILE = '</title></script></svg><img src=x onerror="window.hit=1">{{ 7*7 }}&amp;'
 DAMAGED, UNSEEN, NODE = f"a{HOSTILE}", f"b{HOSTILE}", f"c{HOSTILE}"

@@ -2,7 +2,7 @@ import pytest
 
 from sim.bridge import Bridge
 from sim.errors import InputError
-from trident_jax.datasets.recipe import REFERENCE_TRUSS
+from trident_jax.mechanics.files import REFERENCE_TRUSS
 from trident_jax.records.channels import ChannelMap, wire_up
 
 BRIDGE, G = Bridge.read(REFERENCE_TRUSS), 9.80665

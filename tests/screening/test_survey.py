@@ -1,22 +1,24 @@
 """Finding passages and checking channels, on simulated records of the reference truss."""
 
+import tempfile
 import tracemalloc
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
-from experiments.records import CHANNEL_FAULTS, RECORD_FAULTS
+from experiments.sensor_faults import altered
 from sim.errors import InputError
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import make_recipe
 from trident_jax.datasets.solve import accelerations, records
 from trident_jax.records.loggers import Block
 from trident_jax.records.record import Record
-from trident_jax.screening import finding
+from trident_jax.screening import finding, typical
 from trident_jax.screening.survey import Surveyor
 
 RECIPE = make_recipe()
@@ -49,12 +51,6 @@ def recording(seconds, crossings, arrivals):
         first = round(1000 * arrival)
         values[max(0, first) : first + len(crossing)] += crossing[max(0, -first) : len(values) - first]
     return Record("long", CHANNELS, values, 1000, datetime(2024, 3, 14))
-
-
-def altered(record, channel, fault):
-    values = record.values.copy()
-    values[:, CHANNELS.index(channel)] = fault(values[:, CHANNELS.index(channel)])
-    return replace(record, values=values)
 
 
 def difference(surveyor, record, clean):
@@ -124,65 +120,27 @@ def test_a_close_follower_is_kept_out_of_its_leaders_window(surveyor, crossings)
     assert found[0].values[-300:].std() < 1.5 * NOISE
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind"),
-    [
-        ("constant", "dead"),
-        ("only noise", "dead|wildly scaled"),
-        ("clipped at half its peak", "clipped"),
-        ("a gap of 10 samples", "gapped"),
-        ("9.81 times too large", "wildly scaled"),
-        ("9.81 times too small", "wildly scaled"),
-        ("reversed", "reversed"),
-    ],
-)
-def test_a_faulty_channel_is_named_and_left_out(surveyor, passages, fault, kind):
-    found, (omission,) = surveyor.pooled([surveyor.survey(altered(passages[1], "TR3.z", CHANNEL_FAULTS[fault]))])
-    assert (omission.kind, omission.item) == ("channel", "TR3.z")
-    assert omission.reason.split(":")[0] in kind.split("|")
-    assert set(surveyor.store.channels) - set(found[0].channels) == {"TR3.z"}
-
-
-def test_a_dropout_filled_with_zeros_is_a_gap(surveyor, crossings):
-    record = altered(recording(5, crossings[2:], [1]), "TR3.z", lambda v: (v + 9.8) * (np.arange(5000) // 60 != 30))
-    assert "freezes" in str(surveyor.pooled([surveyor.survey(record)])[1][0])
-
-
-def test_a_turned_sensor_is_told_by_gravity(surveyor, passages):
-    _, omissions = surveyor.pooled([surveyor.survey(altered(passages[0], "TR3.y", lambda v: v + 9.81))])
-    assert [omission.item for omission in omissions] == ["TR3.x", "TR3.y", "TR3.z"]
-
-
-def test_severe_damage_is_no_sensor_fault(surveyor):
-    draws = draw_passages(RECIPE, 3_000_200 + np.arange(30))
-    ten = np.random.default_rng(0).random(draws.left.shape).argsort(axis=1) < 10
-    for record in records(RECIPE, draws._replace(left=np.where(ten, 0.01, 1.0))):
-        assert surveyor.pooled([surveyor.survey(record)])[1] == []
-
-
-def test_a_coarse_converter_is_no_sensor_fault(surveyor, passages):
-    record = replace(passages[2], values=np.round(passages[2].values / 0.02) * 0.02)
-    assert surveyor.pooled([surveyor.survey(record)])[1] == []
-
-
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        ("only noise", "no passage"),
-        ("in g", "weaker.*wrong units"),
-        ("9.81 times too large", "as strong.*wrong units"),
-        ("y and z swapped", "swapped axes"),
-        ("x and z swapped", "swapped axes"),
-    ],
-)
-def test_a_record_unlike_the_runs_is_refused(surveyor, passages, fault, cause):
-    record = replace(passages[3], name="odd.csv", values=RECORD_FAULTS[fault](passages[3].values))
-    with pytest.raises(InputError, match=f"odd.csv.*{cause}"):
-        surveyor.pooled([surveyor.survey(record)])
-
-
 def test_one_bad_passage_costs_no_channel_and_a_copy_counts_once(surveyor, passages):
-    given = [altered(passages[0], "TR3.z", CHANNEL_FAULTS["constant"]), *passages[1:], passages[1]]
+    given = [altered(passages[0], ["TR3.z"], lambda values: 0.1), *passages[1:], passages[1]]
     found, omissions = surveyor.pooled(surveyor.survey_all(given))
     assert (len(found), found[0].channels) == (11, surveyor.store.channels)
     assert [omission.reason[:13] for omission in omissions] == ["it is a copy ", "TR3.z is dead"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[::-1]])
+def test_a_damaged_yardstick_is_made_again(tmp_path, monkeypatch, damage):
+    whole = typical.typical_of(RECIPE)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(typical, "_summarise", lambda recipe: whole)
+    typical.typical_of(RECIPE)
+    (cached,) = (tmp_path / "trident/typical").iterdir()
+    cached.write_bytes(damage(cached.read_bytes()))
+    assert typical.typical_of(RECIPE) is whole
+    np.testing.assert_array_equal(np.load(cached)["pattern"], whole.pattern)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+def test_a_full_scratch_disk_is_named(passages, monkeypatch):
+    monkeypatch.setattr(tempfile, "SpooledTemporaryFile", lambda size: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    with closing(Surveyor(RECIPE)) as surveyor, pytest.raises(OSError, match=r"No space left.*TMPDIR"):
+        surveyor.survey_all(passages[0])

@@ -3,21 +3,15 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from trident_jax.cli.options import Json, Overwrite, print_json
+from trident_jax.cli.options import Dates, Json, Overwrite, print_json
 
 app = typer.Typer()
 _SHOWN = 12  # lines about what was left out
-
-
-class Dates(StrEnum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
 
 
 @contextmanager
@@ -39,7 +33,7 @@ def diagnose(
         list[Path] | None, typer.Option(metavar="FOLDER", help="Records from when the bridge was sound.")
     ] = None,
     channels: Annotated[Path | None, typer.Option(metavar="MAP", help="A channel map (TOML).")] = None,
-    dates: Annotated[Dates | None, typer.Option(help="How to read dates such as 01/02/2024.")] = None,
+    dates: Dates = None,
     each: Annotated[bool, typer.Option("--each", help="Diagnose each record apart, instead of pooling them.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help="Write a report that opens offline.")] = None,
     overwrite: Overwrite = False,
@@ -47,9 +41,9 @@ def diagnose(
 ) -> None:
     """Find damage from records of vehicles crossing."""
     with _uncollected():
+        from trident_jax.devices import keep_compilations
         from trident_jax.diagnosis import diagnose as functions
         from trident_jax.diagnosis.result import Diagnosis
-        from trident_jax.hardware import keep_compilations
         from trident_jax.progress import say
 
     keep_compilations()

@@ -8,8 +8,8 @@ import numpy as np
 
 from sim.bridge import Bridge
 from trident_jax.networks.interface import Findings
-from trident_jax.screening.checks import UNLIKE
-from trident_jax.screening.passages import Omission
+from trident_jax.screening.inspection import UNLIKE
+from trident_jax.screening.omissions import Omission
 
 Status = Literal["damaged", "in doubt", "no damage found", "not observable"]
 _NAMED = 6  # in a verdict

@@ -110,7 +110,7 @@ def wire_up(
             wires[name] = Wire(column, _scale(f"{source}: {column!r}", channel, suffix or unit, channel_map))
     if not wires:
         raise InputError(
-            f"{source}: none of its channels ({_some(columns)}) is named as an "
+            f"{source}: none of its channels ({some(columns)}) is named as an "
             f"accelerometer, like {'.'.join(bridge.accelerometers[-1])}. Rename them, or map them with --channels."
         )
     return wires
@@ -126,10 +126,10 @@ def loose_ends(columns: Sequence[str], wires: dict[str, Wire], bridge: Bridge, c
         "these columns are not named as accelerometers, and are not used": [c for c in columns if not known.find(c)],
         "these channels of the channel map are not in it": [n for n in listed if not present.find(split_unit(n)[0])],
     }
-    return [f"{note}: {_some(names)}" for note, names in ends.items() if names]
+    return [f"{note}: {some(names)}" for note, names in ends.items() if names]
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
 
 

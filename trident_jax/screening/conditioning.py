@@ -4,7 +4,6 @@ import numpy as np
 import scipy.fft
 from jaxtyping import Float
 
-from trident_jax.datasets.recipe import Recipe
 from trident_jax.screening.finding import frame_power
 
 _FADE = 0.02  # of the window, over which a short one fades out
@@ -34,12 +33,12 @@ def resampled(
     return scipy.fft.irfft(scipy.fft.rfft(closed), new)[:, : round(rows * wanted / rate)] * (new / length)
 
 
-def to_length(values: Float[np.ndarray, "channel time"], recipe: Recipe, noise: float) -> np.ndarray:
+def to_length(values: Float[np.ndarray, "channel time"], samples: int, noise: float) -> np.ndarray:
     """A short window goes on as a bridge at rest does: with the sensors' `noise` (RMS) and nothing else."""
     rows = values.shape[1]
-    if rows >= recipe.samples:
-        return values[:, : recipe.samples]
-    fading = np.sin(np.pi / 2 * np.clip((rows - np.arange(recipe.samples)) / (_FADE * recipe.samples), 0, 1))
-    rest = noise * np.sqrt(1 - fading**2) * np.random.default_rng(rows).standard_normal((len(values), recipe.samples))
+    if rows >= samples:
+        return values[:, :samples]
+    fading = np.sin(np.pi / 2 * np.clip((rows - np.arange(samples)) / (_FADE * samples), 0, 1))
+    rest = noise * np.sqrt(1 - fading**2) * np.random.default_rng(rows).standard_normal((len(values), samples))
     rest[:, :rows] += fading[:rows] * values
     return rest.astype(np.float32)

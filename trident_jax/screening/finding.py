@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from trident_jax.records.loggers import Block
 
+OVERLAPPED = "a second vehicle overlaps it"
 FRAMES = 64  # in a window
 _MARGIN = 3 * FRAMES  # by which stretches of a long recording overlap
 _STRETCH_VALUES = 1 << 23
@@ -174,5 +175,5 @@ def _problem(envelope: np.ndarray, hump: _Hump, onset: int, frame: float, search
         )
     rims = np.minimum(np.maximum.accumulate(power), np.maximum.accumulate(power[::-1])[::-1])
     if ((rims > _OVERLAP * power) & (rims > 0.1 * power.max())).any():
-        return "a second vehicle overlaps it"
+        return OVERLAPPED
     return None

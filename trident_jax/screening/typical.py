@@ -2,31 +2,35 @@
 
 import hashlib
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 from jaxtyping import Bool, Float, Int
 
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.hardware import cache_folder
-from trident_jax.progress import say
+from trident_jax.progress import progress, say
+from trident_jax.screening.spectrum import Spectrum, band_edges
+from trident_jax.screening.wiring import Wiring
 from trident_jax.storage import replacing
 
-BAND = 0.2  # of the recipe's rate: the top of the band in which records are compared
-_VERSION = 2  # of the cached figures
+_VERSION = 5  # of the cached figures
 _USUAL, _EXTREME = 32, 24  # passages as in training, and with a smooth road or the severest damage
-_UNEXPLAINED = 0.02  # share of a channel's power that the others are never trusted to predict
+_WORST = 8  # further passages, with the most members broken, which set the limit of misfit
+_ANY_MOTION = 0.03  # share of the power in motion that strains any member, which a few passages cannot all show
 
 
 class Typical(NamedTuple):
-    """Levels are RMS values (m/s²) in the band, without noise. Channels are those that can move."""
+    """Levels are RMS values (m/s²) in the bands, without noise. Channels are those that can move."""
 
+    edges: Int[np.ndarray, " edge"]  # of the bands
     level: Float[np.ndarray, " channel"]  # in the median passage
     lowest: Float[np.ndarray, " channel"]  # over all passages, each scaled to the median one's loudness
     highest: Float[np.ndarray, " channel"]
-    covariance: Float[np.ndarray, "channel channel"]  # the mean, so scaled
+    pattern: Float[np.ndarray, "band channel channel"]  # the mean covariance, up to each band's level
     loudness: Float[np.ndarray, " 3"]  # against the median passage: the least of all, a low usual one, the greatest
     misfit: Float[np.ndarray, ""]  # the greatest
     ringing: Float[np.ndarray, ""]  # s for the first mode's power to fall to a quarter, lightly damped
@@ -36,49 +40,18 @@ class Typical(NamedTuple):
         """Channels that symmetry holds nearly still under a centred load."""
         return self.lowest < 1e-2 * self.level.max()
 
-    def loudness_of(self, level: Float[np.ndarray, " kept"], kept: Int[np.ndarray, " kept"]) -> float:
-        """Against the median passage, by the stronger half of the channels."""
-        strong = self.level[kept] >= np.median(self.level[kept])
-        return float(np.median(level[strong] / self.level[kept][strong]))
+
+def moving_channels(recipe: Recipe) -> tuple[str, ...]:
+    """The accelerometers that no support holds. Screening numbers channels by their places here."""
+    sensors = recipe.model.accelerometers
+    return tuple(name for name, held in zip(sensors.names, sensors.restrained, strict=True) if not held)
 
 
-class Prediction(NamedTuple):
-    """Each channel as the others predict it. Members hardly stretch, so neighbours tell most of a node's motion."""
-
-    power: Float[np.ndarray, " kept"]
-    correlation: Float[np.ndarray, " kept"]  # with the channel itself
-    surprise: Float[np.ndarray, " kept"]  # the error's power over that expected
-    leftover: Float[np.ndarray, " kept"]  # the surprise that the best sign and gain for the channel would leave
-    trust: Float[np.ndarray, " kept"]  # the share of the channel's power that is expected to be predicted
-
-    @property
-    def misfit(self) -> float:
-        """Damage surprises a few channels; swapped axes or another bridge surprise most."""
-        return float(np.quantile(self.surprise, 0.7))
-
-
-def predict(
-    usual: Float[np.ndarray, "kept kept"], found: Float[np.ndarray, "kept kept"], noise: float = 0.0
-) -> Prediction:
-    """Regress each channel on the rest under the `usual` covariance, and apply that to the `found` one."""
-    power = np.diag(usual)
-    expected = np.median(np.diag(found) / power) * (usual + np.diag(_UNEXPLAINED * power + 1e-4 * np.median(power)))
-    expected += noise * np.eye(len(power))
-    precision = np.linalg.inv(expected)
-    inverse_error = np.diag(precision)
-    weights = np.eye(len(power)) - precision / inverse_error[:, None]
-    cross = weights @ found
-    predicted, shared = np.maximum((cross * weights).sum(axis=1), 1e-60), np.diag(cross)
-    error = np.diag(found) - 2 * shared + predicted
-    correlation = shared / np.sqrt(predicted * np.maximum(np.diag(found), 1e-60))
-    leftover, trust = predicted * (1 - correlation**2), 1 - 1 / (inverse_error * np.diag(expected))
-    return Prediction(predicted, correlation, error * inverse_error, leftover * inverse_error, trust)
-
-
-def band_covariance(values: Float[np.ndarray, "channel time"]) -> Float[np.ndarray, "channel channel"]:
-    samples = values.shape[1]
-    parts = np.ascontiguousarray(scipy.fft.rfft(values)[:, 2 : int(BAND * samples)]).view(values.dtype).astype(float)
-    return 2 * (parts @ parts.T) / samples**2
+def loudness_of(
+    found: Float[np.ndarray, "*passage channel"], level: Float[np.ndarray, " channel"]
+) -> Float[np.ndarray, "*passage"]:
+    """Against the median passage's `level`, by the stronger half of the channels."""
+    return np.median((found / level)[..., level >= np.median(level)], axis=-1)
 
 
 def typical_of(recipe: Recipe) -> Typical:
@@ -88,44 +61,72 @@ def typical_of(recipe: Recipe) -> Typical:
     if folder:
         with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile), np.load(folder / key) as stored:
             return Typical(**stored)
-    typical = _simulate(recipe)
+    typical = _summarise(recipe)
     if folder:
         with suppress(OSError), replacing(folder / key) as scratch, scratch.open("wb") as file:
             np.savez(file, **typical._asdict())
     return typical
 
 
-def _simulate(recipe: Recipe) -> Typical:
+def _summarise(recipe: Recipe) -> Typical:
     from sim.host import lowest_modes
-    from trident_jax.datasets.draws import draw_passages
-    from trident_jax.datasets.solve import accelerations
 
     say("Simulating passages to check the records against (once for each run)")
-    draws = draw_passages(recipe, np.arange(_USUAL + _EXTREME))
-    extreme = np.arange(draws.size) >= _USUAL
+    sensors = recipe.model.accelerometers
+    frequencies, shapes = lowest_modes(recipe.model, len(recipe.model.dynamic))
+    edges = band_edges(recipe.samples, frequencies[0] / recipe.rate)
+    centres = np.sqrt(edges[:-1] * edges[1:]) / recipe.duration  # Hz
+    read = shapes[np.divmod(sensors.dofs[~sensors.restrained, 0], 6)]
+    pattern = _ANY_MOTION * _unit_trace(np.stack([read / (frequencies**2 + f**2) @ read.T for f in centres]))
+
+    powers, passages = [], (Spectrum.of(values, edges) for values in _passages(recipe))
+    for spectrum in islice(passages, _USUAL + _EXTREME):
+        pattern += _unit_trace(spectrum.covariance) / (_USUAL + _EXTREME)
+        powers.append(spectrum.power)
+    misfit = max(Wiring(spectrum, pattern, moving_channels(recipe)).misfit for spectrum in passages)
+
+    levels = np.sqrt(powers)
+    level = np.median(levels[:_USUAL], axis=0)
+    level = np.maximum(level, 1e-4 * level.max())
+    loudness = loudness_of(levels, level)
+    scaled = levels / loudness[:, None]
+    bounds = np.array([loudness.min(), np.quantile(loudness[:_USUAL], 0.1), loudness.max()])
+    ringing = min(recipe.duration, np.log(4) / (2 * 0.01 * 2 * np.pi * frequencies[0]))
+    return Typical(
+        edges,
+        level,
+        scaled.min(0),
+        scaled.max(0),
+        pattern.astype(np.float32),
+        bounds,
+        *map(np.array, (misfit, ringing)),
+    )
+
+
+def _passages(recipe: Recipe) -> Iterator[Float[np.ndarray, "channel time"]]:
+    """The usual ones, the extreme ones, then the worst."""
+    from trident_jax.datasets.draws import MOST_DAMAGED, draw_passages
+    from trident_jax.datasets.solve import accelerations
+
+    draws = draw_passages(recipe, np.arange(_USUAL + _EXTREME + _WORST))
+    extreme, worst = draws.passage >= _USUAL, draws.passage >= _USUAL + _EXTREME
+    chosen = np.random.default_rng(0).random(draws.left.shape).argsort(axis=1) < MOST_DAMAGED
+    broken = np.where(worst[:, None], chosen, extreme[:, None] & (draws.left < 1))
     draws = draws._replace(
-        noise=0 * draws.noise,
+        noise=draws.noise * worst,
         roughness=np.where(extreme & (draws.passage % 2 == 0), 0, draws.roughness),
-        left=np.where(extreme[:, None] & (draws.left < 1), 0.01, draws.left),
+        left=np.where(broken, 0.01, np.where(worst[:, None], 1, draws.left)),
     )
     for factors in (draws.left, *draws.built[:2]):  # sound, smooth and as drawn: the least motion across the span
         np.asarray(factors)[_USUAL] = 1
-    moving = ~recipe.model.accelerometers.restrained
-    passages = (accelerations(recipe, draws.take(slice(i, i + 1)))[0] for i in range(draws.size))
-    covariances = np.stack([band_covariance(values.T[moving]).astype(np.float32) for values in passages])
-    ringing = np.log(4) / (2 * 0.01 * 2 * np.pi * lowest_modes(recipe.model, 1)[0][0])
-    return _summarise(covariances, min(ringing, recipe.duration))
+    lightest = draws.axles.sum(axis=1).argmin()  # and slowly: the least motion of all
+    draws.axles[_USUAL], draws.offsets[_USUAL] = draws.axles[lightest], draws.offsets[lightest]
+    draws.speed[_USUAL], draws.lead_in[_USUAL] = recipe.bridge.traffic.speed[0], 0
+    with progress("Simulating", draws.size) as advance:
+        for i in range(draws.size):
+            yield accelerations(recipe, draws.take(slice(i, i + 1)))[0].T[~recipe.model.accelerometers.restrained]
+            advance(1)
 
 
-def _summarise(covariances: Float[np.ndarray, "passage channel channel"], ringing: float) -> Typical:
-    levels = np.sqrt(np.einsum("pii->pi", covariances).astype(float))
-    level = np.median(levels[:_USUAL], axis=0)
-    level = np.maximum(level, 1e-4 * level.max())
-    strong = level >= np.median(level)
-    loudness = np.median(levels[:, strong] / level[strong], axis=1)
-    scaled = levels / loudness[:, None]
-    covariance = np.einsum("pij,p->ij", covariances[:_USUAL], loudness[:_USUAL] ** -2 / _USUAL)
-    np.fill_diagonal(covariance, np.maximum(np.diag(covariance), level**2))
-    misfit = max(predict(covariance, found.astype(float)).misfit for found in covariances[_USUAL:])
-    bounds = np.array([loudness.min(), np.quantile(loudness[:_USUAL], 0.1), loudness.max()])
-    return Typical(level, scaled.min(0), scaled.max(0), covariance, bounds, np.array(misfit), np.array(ringing))
+def _unit_trace(matrices: Float[np.ndarray, "band channel channel"]) -> Float[np.ndarray, "band channel channel"]:
+    return matrices / np.einsum("bii->b", matrices)[:, None, None]

@@ -14,7 +14,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.diagnosis.report.view import draw
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
 from trident_jax.pages import render
-from trident_jax.screening.passages import Omission
+from trident_jax.screening.omissions import Omission
 from trident_jax.storage import replacing
 
 _RUNNERS_UP = 5  # listed below the damaged ones
@@ -24,7 +24,7 @@ _OMISSIONS_SHOWN = 12  # of one kind and reason
 _SHADES = {0.0: (157, 178, 196), 0.2: (242, 201, 76), 0.6: (235, 120, 40), 1.0: (176, 16, 32)}  # by probability
 
 
-def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path) -> None:
+def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path, overwrite: bool = True) -> None:
     """Every name passes through Jinja's escaping, and the page's policy allows no script but its own."""
     script = (files(__package__) / "turn.js").read_text(encoding="utf-8")
     items: Mapping[str, Member | Node] = diagnosis.members or diagnosis.nodes
@@ -45,7 +45,7 @@ def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path) -> None
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with replacing(path) as scratch:
+    with replacing(path, overwrite) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace", newline="\n")
 
 
