@@ -110,3 +110,10 @@ def test_a_table_past_a_limit_is_refused_before_it_is_parsed(tmp_path, simple, m
     monkeypatch.setattr(wim_module, "read_table", None)
     with pytest.raises(InputError, match="more than 500,000 rows"):
         read_wim(tmp_path / "wim.csv")
+
+
+def test_a_wim_table_among_the_records_is_no_record(tmp_path, simple):
+    shutil.copy(simple.wim, tmp_path)
+    shutil.copy(simple.strain / "0001.csv", tmp_path)
+    record, table = traffic.truck(simple.site, tmp_path)
+    assert record["cluster"] == "B" and "strain needs 7 Hz or more" in table["flags"][0]

@@ -71,7 +71,7 @@ def write_records(
 
 
 def _sizes(folder: Path) -> dict[str, int]:
-    sizes = {}
+    sizes: dict[str, int] = {}
     for parent, _, names in os.walk(folder):
         within = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         ours = (name for name in names if not name.startswith(".") and name not in (MANIFEST, _SIZES))

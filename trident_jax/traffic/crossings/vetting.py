@@ -56,7 +56,7 @@ def _bridge_gaps(record: Float[np.ndarray, "gauge time"], rate: float, gauges: t
         known = np.flatnonzero(np.isfinite(values))
         gap = (np.diff(known, prepend=-1, append=len(values)).max() - 1) / rate
         if gap > _LONGEST_BRIDGED_GAP:
-            return f"the record has a gap of {gap:.2f} s in {gauge}"
+            return f"the record has a gap of {gap:.2f} s in {gauge}: lost rows, or cells that are not plain numbers"
         values[:] = np.interp(np.arange(len(values)), known, values[known])
     return ""
 

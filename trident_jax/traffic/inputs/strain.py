@@ -34,6 +34,7 @@ _CHUNK_BYTES = 5_000_000
 _SMALL_FILE = 2_000_000  # bytes
 _ONE_CROSSING = {True: 30.0, False: 120.0}  # s; a longer record, with or without time stamps, is searched for crossings
 _FEWEST_SAMPLES = 16
+_SLOWEST = 7.0  # Hz; a slower file, such as a WIM table or a log of temperatures, cannot show a crossing
 _FASTEST = 10_000.0  # Hz; above this, the times are probably in another unit than those of the first file
 
 
@@ -131,6 +132,8 @@ class StrainFiles:
     def _read_one(self, path: Path) -> Iterator[Batch | Rejected]:
         try:
             log = self._open(path)
+            if log.rate < _SLOWEST:
+                raise InputError(f"{path}: sampled at {log.rate:.2g} Hz, and strain needs {_SLOWEST:g} Hz or more.")
             blocks = split_at_pauses(log.blocks(), log.rate) if log.start else log.blocks()
             stretches = list(crossings_in(blocks, log.rate, _ONE_CROSSING[log.start is not None]))
         except InputError as error:
@@ -183,7 +186,7 @@ def _parse(pattern: _Pattern, bodies: list[bytes], first: int = 0) -> Iterator[t
         time, *gauges = (column[at].reshape(len(rows), length) for column in columns)
         stamps = time[:, 0] if pattern.tick is None else np.full(len(rows), np.datetime64("NaT", "ns"))
         rates, values = _even_rates((time - time[:, :1]).astype(float) * (pattern.tick or 1e-9)), np.stack(gauges, 1)
-        rates[(length > _ONE_CROSSING[pattern.tick is None] * rates) | (rates > _FASTEST)] = 0
+        rates[(length > _ONE_CROSSING[pattern.tick is None] * rates) | (rates < _SLOWEST) | (rates > _FASTEST)] = 0
         for rate in np.unique(rates[rates > 0]):
             same = slice(None) if (rates == rate).all() else rates == rate
             yield first + rows[same], Batch([], values[same], rate, stamps[same], pattern.gauges, pattern.units)

@@ -80,7 +80,8 @@ def calibrate(
     settings |= {"strain": files.fingerprint(), "wim": hashlib.sha256(Path(wim).read_bytes()).hexdigest()}
 
     # Work first where that is allowed, so that neither bad input nor a full disk destroys an old site.
-    done = _calibrated(out, table, files, limits, choices) if overwrite or not any(out.glob("*")) else None
+    free = not out.is_file() and (overwrite or not any(out.glob("*")))
+    done = _calibrated(out, table, files, limits, choices) if free else None
     if done and out.is_dir():
         require_space(out, done[0].most_bytes(done[1]))
     with SITE.create(out, settings, overwrite) as unfinished:
