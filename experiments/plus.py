@@ -21,8 +21,8 @@ from experiments.train import paper_dataset
 from sim.errors import InputError
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.simulate import simulate
+from trident_jax.devices import use_hardware
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures
-from trident_jax.hardware import use_hardware
 from trident_jax.networks.interface import Findings, Labels
 from trident_jax.planning.sensors import propose_sensors
 from trident_jax.storage import read_json, write_json

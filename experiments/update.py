@@ -16,7 +16,7 @@ from sim.bridge import Bridge
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.simulate import simulate
-from trident_jax.hardware import use_hardware
+from trident_jax.devices import use_hardware
 from trident_jax.mechanics.files import write_bridge
 from trident_jax.planning.update import update
 from trident_jax.records.record import Record

@@ -9,14 +9,16 @@ from scipy.stats import multivariate_normal, norm
 from experiments.large_bridge import continuous_truss
 from sim.errors import InputError
 from sim.model import build_model
+from trident_jax import Record, make_recipe, write_bridge
 from trident_jax.datasets.draws import draw_passages
-from trident_jax.datasets.solve import accelerations
+from trident_jax.datasets.solve import records
 from trident_jax.features.cases import Case
-from trident_jax.fitting import damage, spectra
+from trident_jax.features.fitted import fitted_features
+from trident_jax.fitting import alignment, damage, likelihood, spectra, transfer
 from trident_jax.fitting.fit import as_built, fit
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.likelihood import Likelihood
-from trident_jax.fitting.structure import Structure
+from trident_jax.fitting.structure import Structure, structure_of
 from trident_jax.networks.alarms import alarm_threshold, platt
 
 
@@ -32,9 +34,9 @@ def at_truth(recipe, structure):
     found = structure.spectra_of(Case(3, draws.left[0]).records(recipe)[0], structure.moving)
     truth, levels = truth_of(structure, draws), None
     for _ in range(6):
-        likelihood = Likelihood(structure.linearise(truth, found), found, levels)
-        levels = likelihood.better_levels(1)
-    return truth, likelihood
+        near = Likelihood(structure.linearise(truth, found), found, levels)
+        levels = near.better_levels(1)
+    return truth, near
 
 
 def test_the_transform_is_a_one_sided_density(structure):
@@ -44,9 +46,9 @@ def test_the_transform_is_a_one_sided_density(structure):
 
 
 def test_the_true_structure_explains_its_record_down_to_the_noise(at_truth, structure):
-    _, likelihood = at_truth
-    assert likelihood.misfit < 0.03
-    assert likelihood.spectra.quiet == pytest.approx(structure.sensor_noise, rel=0.4)
+    _, near = at_truth
+    assert near.misfit < 0.03
+    assert near.spectra.quiet == pytest.approx(structure.sensor_noise, rel=0.4)
 
 
 def test_the_gradient_is_that_of_the_likelihood(at_truth, structure):
@@ -67,36 +69,74 @@ def test_the_gradient_is_that_of_the_likelihood(at_truth, structure):
 
 
 def test_the_score_at_the_truth_scatters_as_the_information_says(at_truth, structure):
-    truth, likelihood = at_truth
+    truth, near = at_truth
     size = len(truth)
-    information = Sampler(likelihood, None, seed=0).information(400)[:size, :size]
-    precision = information + np.linalg.inv(as_built(structure, len(structure.moving)).covariance)
-    gradient = likelihood.gradient()[:size]
+    information = Sampler(near, None, seed=0).information(32_000)[:size, :size]
+    precision = information + as_built(structure, len(structure.moving)).precision
+    gradient = near.gradient()[:size]
     expected = np.trace(np.linalg.solve(precision, information))
     assert 0.6 < gradient @ np.linalg.solve(precision, gradient) / expected < 1.6
 
 
-def test_lining_up_undoes_temperature(recipe, structure):
-    shares_left = []
-    for index in range(5):
-        draws = draw_passages(recipe, index, np.arange(12))
-        transforms = [structure.bands.transform(values[:, structure.moving]) for values in accelerations(recipe, draws)]
-        stretch, _ = spectra._line_up(structure.bands, transforms, None)
-        shares_left.append(np.log(stretch**2 * draws.temperature).std() / np.log(draws.temperature).std())
-    assert np.mean(shares_left) < 0.5
+@pytest.mark.parametrize("stations", [None, 12], ids=["few modes", "overlapping modes"])
+def test_aligning_undoes_temperature(recipe, stations, monkeypatch, tmp_path):
+    if stations:
+        write_bridge(continuous_truss(stations), tmp_path / "bridge.toml")
+        recipe = make_recipe(tmp_path / "bridge.toml", seed=77)
+    structure, stretches = structure_of(recipe.model, recipe.samples, recipe.rate), []
+    monkeypatch.setattr(alignment, "summarise", lambda *given: stretches.append(given[3]) or spectra.summarise(*given))
+    draws = draw_passages(recipe, 1, np.arange(10))
+    pooled = structure.spectra_of(records(recipe, draws), structure.moving)
+    fit(structure, pooled, as_built(structure, len(structure.moving)), damage=True)
+    assert np.log(stretches[-1] ** 2 * draws.temperature).std() < 0.35 * np.log(draws.temperature).std()
 
 
 def test_pooling_in_groups_keeps_every_passage(structure, monkeypatch):
-    noise = np.random.default_rng(2).standard_normal((3500, 3))
-    transforms = [structure.bands.transform(noise)] * 7
-    whole = spectra.summarise(structure.bands, transforms, np.arange(3))
+    names, noise = structure.model.accelerometers.names[:3], np.random.default_rng(2).standard_normal((7, 3500, 3))
+    passages = [Record("noise", names, values, 1000) for values in noise]
     monkeypatch.setattr(spectra, "_GROUP", 3)
-    parts = spectra.summarise(structure.bands, iter(transforms), np.arange(3))
-    assert parts.passages == 7
-    np.testing.assert_allclose(
-        parts.power, 7 * spectra.summarise(structure.bands, transforms[:1], np.arange(3)).power, 1e-4
-    )
-    np.testing.assert_allclose(parts.cross, whole.cross, atol=1e-5)
+    columns, root = structure.spectra_of(passages, np.arange(3)).root
+    band = np.digitize(structure.bands.frequencies, structure.bands.edges) - 1
+    values = np.stack([structure.bands.transform(values).values for values in noise])
+    cross = np.einsum("pki,pkj,kb->bij", values, values.conj(), band[:, None] == np.arange(len(columns.counts)))
+    assert columns.counts.max() == 3
+    np.testing.assert_allclose(columns.outer(root, root), cross, atol=1e-5 * np.abs(cross).max())
+
+
+@pytest.fixture(scope="module")
+def long_truss(tmp_path_factory):
+    """Large enough for every short cut of a large bridge: mixtures of modes, drawn gradients, a faded curvature."""
+    path = tmp_path_factory.mktemp("long") / "bridge.toml"
+    write_bridge(continuous_truss(stations=20), path)
+    return make_recipe(path, seed=77)
+
+
+def test_the_short_cuts_of_a_large_bridge_change_little(long_truss, monkeypatch):
+    structure = structure_of(long_truss.model, long_truss.samples, long_truss.rate)
+    draws = draw_passages(long_truss, 3)
+    found = structure.spectra_of(records(long_truss, draws), structure.moving)
+    at = structure.linearise(truth_of(structure, draws), found)
+    near = Likelihood(at, found, Likelihood(at, found).better_levels(1))
+
+    assert len(at.inputs) > 2 * len(found.bins)
+    plain = at.inputs.T * at.acceleration.T[:, None] @ at.outputs.T
+    real, imaginary = transfer._deck_responses(at)
+    assert (
+        np.linalg.norm(real + 1j * imaginary - plain, axis=(1, 2)) < 1e-3 * np.linalg.norm(plain, axis=(1, 2))
+    ).all()
+
+    drawn = near.gradient()
+    monkeypatch.setattr(likelihood, "_FEW_LOADS", np.inf)
+    scatter = np.sqrt(np.diag(Sampler(near, None, seed=0).information(2000)) + 1)
+    assert 0 < np.sqrt(np.mean(((drawn - near.gradient()) / scatter) ** 2)) < 0.3
+
+
+def test_a_large_bridge_shows_its_damage_and_no_other(long_truss):
+    losses = {"T1_7-T1_8": 0.5, "B0_3-T0_3": 0.7, "T2_16-B2_17": 0.4}
+    left = np.array([1 - losses.get(member, 0) for member in long_truss.bridge.members])
+    row = fitted_features(long_truss, *Case(5, left).records(long_truss))
+    assert set(np.array(long_truss.model.members)[row["logit"][0] > 0]) == set(losses)
+    np.testing.assert_allclose(row["loss"][0, left < 1, 0], 1 - left[left < 1], atol=0.07)
 
 
 def test_a_sound_fit_finds_the_structure_as_built(recipe, structure):
@@ -135,9 +175,11 @@ def test_the_alarm_threshold_holds_one_percent_on_unseen_bridges():
     rates = [norm.sf(alarm_threshold(np.random.default_rng(seed).normal(5, 3, 450)), 5, 3) for seed in range(200)]
     assert np.mean(np.array(rates) <= 0.01) > 0.95
     assert np.median(rates) > 0.0003  # and is not needlessly high
+    few = [np.exp(-alarm_threshold(np.random.default_rng(seed).exponential(4, 30)) / 4) for seed in range(2000)]
+    assert np.mean(few) == pytest.approx(0.0025, rel=0.3)
     assert alarm_threshold(np.zeros(0)) == logit(0.99)
 
 
 def test_a_bridge_too_large_to_fit_is_refused_with_the_remedy():
     with pytest.raises(InputError, match=r"limit is 12 GB.*fewer"):
-        Structure(build_model(continuous_truss(stations=130)), 3500, 1000)
+        Structure(build_model(continuous_truss(stations=200)), 3500, 1000)

@@ -18,7 +18,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate, train, restore and diagnose on the reference truss, then classify trucks. It takes a few minutes."""
-    from trident_jax.hardware import keep_compilations
+    from trident_jax.devices import keep_compilations
     from trident_jax.tour import demo
 
     keep_compilations()

@@ -24,7 +24,7 @@ def sensors(
     as_json: Json = False,
 ) -> None:
     """Propose where to put the sensors, and say which members they would not see."""
-    from trident_jax.hardware import keep_compilations
+    from trident_jax.devices import keep_compilations
     from trident_jax.planning.sensors import propose_sensors
 
     keep_compilations()
@@ -47,7 +47,7 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Fit a bridge file's stiffness, mass and damping to records of the sound bridge."""
-    from trident_jax.hardware import keep_compilations
+    from trident_jax.devices import keep_compilations
     from trident_jax.planning import update as functions
     from trident_jax.progress import say
 

@@ -21,7 +21,7 @@ from trident_jax.records.record import Record
 
 MOST_PASSAGES = 20  # pooled in training
 _MEMORY = 7_000_000_000  # bytes for the fits that run at once
-_BLOCK = 4  # cases, which is about a second of work
+_BLOCK, _BLOCK_MEMBERS = 4, 600  # a stored block is a few cases, or one on a large bridge: seconds of work
 
 
 class Case(NamedTuple):
@@ -111,9 +111,11 @@ class CaseExamples:
 
         settings: dict[str, Any] = {
             "version": VERSION,
+            "recipe": recipe.digest,
             **believed.model_dump(mode="json", include={"bridge", "conditions"}),
         }
-        return cls(recipe, FeatureCache(dataset.folder, f"plus-{name}", settings, count, compute, _BLOCK).fill())
+        block = int(np.clip(_BLOCK_MEMBERS // len(recipe.bridge.members), 1, _BLOCK))
+        return cls(recipe, FeatureCache(dataset.folder, f"plus-{name}", settings, count, compute, block).fill())
 
     def __len__(self) -> int:
         return len(self.cache)

@@ -1,17 +1,18 @@
 """Trident+'s features: what a fit of the bridge's model to the records says of each member."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float
 
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.fitting.damage import Members, ratio_of
-from trident_jax.fitting.fit import as_built, fit, later
-from trident_jax.fitting.structure import structure_of
+from trident_jax.fitting.fit import Belief, as_built, fit, later
+from trident_jax.fitting.structure import Structure, structure_of
 from trident_jax.records.record import Record
 
-VERSION = 1  # of cached features
+VERSION = 2  # of cached features
 MEMBER_FEATURES, OVERALL_FEATURES = 11, 6
 OBSERVABLE_LOSS = 0.5  # a member counts as observable if a loss of this share would be found
 _SURE = 5.5  # standard deviations at which a lone damaged member raises the alarm nine times in ten
@@ -26,10 +27,9 @@ def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequen
     model = recipe.model
     structure = structure_of(model, recipe.samples, recipe.rate)
     channels = structure.channels_of(record for records in (passages, baseline) for record in records)
-    belief, baseline_misfit = as_built(structure, len(channels), recipe.conditions == "paper"), 0.0
-    if baseline:
-        sound = fit(structure, structure.spectra_of(baseline, channels), belief, damage=False)
-        belief, baseline_misfit = later(structure, sound.belief), sound.misfit
+    # One stored baseline often serves many records in turn. A tuple's records may have changed since it was seen.
+    sound = _remembered if isinstance(baseline, Hashable) and not isinstance(baseline, tuple) else _sound
+    belief, baseline_misfit = sound(structure, baseline, tuple(channels), recipe.conditions == "paper")
     found = fit(structure, structure.spectra_of(passages, channels), belief, damage=True)
     verdict = found.verdict
     assert verdict is not None
@@ -67,6 +67,20 @@ def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequen
         "stiffness": np.exp(structure.overall_stiffness(found.belief.mean)),
     }
     return {name: np.asarray(values, np.float32)[None] for name, values in row.items()}
+
+
+def _sound(
+    structure: Structure, baseline: Sequence[Record], channels: tuple[int, ...], newmark: bool
+) -> tuple[Belief, float]:
+    """What is known of the sound bridge, and the baseline's misfit."""
+    belief = as_built(structure, len(channels), newmark)
+    if not baseline:
+        return belief, 0.0
+    sound = fit(structure, structure.spectra_of(baseline, np.array(channels)), belief, damage=False)
+    return later(structure, sound.belief), sound.misfit
+
+
+_remembered = lru_cache(maxsize=1)(_sound)
 
 
 def visible_loss(scatter: Members, leverage: Members) -> Float[np.ndarray, " member"]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 from scipy.special import softmax
 
 LEAST_LEFT, MOST_LEFT = 0.005, 2.0
@@ -78,9 +78,11 @@ def _cavities(
     precision: np.ndarray, pull: Members, site_precision: Members, site_mean: Members
 ) -> tuple[Members, Members]:
     """Each member's mean and precision from the records and the other members' priors, without its own."""
-    inverse_root, _ = lapack.dtrtri(np.linalg.cholesky(precision + np.diag(site_precision)), lower=True)
-    mean = inverse_root.T @ (inverse_root @ (pull + site_precision * site_mean))
-    own = np.maximum(1 / (inverse_root**2).sum(axis=0) - site_precision, 1e-6)
+    whole = precision.copy()
+    whole[np.diag_indices(len(pull))] += site_precision
+    root, _ = lapack.dtrtri(cholesky(whole.T, overwrite_a=True, check_finite=False), overwrite_c=True)
+    mean = root @ ((pull + site_precision * site_mean) @ root)
+    own = np.maximum(1 / np.einsum("ij,ij->i", root, root) - site_precision, 1e-6)
     return mean + site_precision * (mean - site_mean) / own, own
 
 

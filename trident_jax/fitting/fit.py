@@ -4,17 +4,18 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from sim.model import Model
 from trident_jax.datasets.draws import SCATTER
+from trident_jax.fitting.curvature import Matrix, Parameters
 from trident_jax.fitting.damage import LEAST_LEFT, MOST_LEFT, Members, Verdict, effect_of, ratio_of, weigh_members
-from trident_jax.fitting.scoring import COOLING, MOST_STEPS, Parameters, Scoring
+from trident_jax.fitting.scoring import COOLING, MOST_STEPS, Scoring
 from trident_jax.fitting.spectra import Spectra
 from trident_jax.fitting.structure import DAMPING, STEP, TEMPERATURE, Structure
 
 _SETTLED = 25.0  # a step's squared length, in standard deviations
+_USUAL_PARAMETERS = 300  # past these that length is scaled down, since it and the draws' noise grow with them
 _STRIDE = 0.75  # of a full step, since the sampled curvature may be too low
 _MOST_FACTOR = 5.0  # on a damaged member's stiffness, in one step
 _MOST_MOVE = 0.3  # of any other parameter
@@ -28,7 +29,7 @@ class Belief(NamedTuple):
     """A Gaussian over the parameters of the sound bridge."""
 
     mean: Parameters
-    covariance: Float[np.ndarray, "parameter parameter"]
+    precision: Matrix
 
 
 class Fit(NamedTuple):
@@ -49,7 +50,7 @@ def as_built(structure: Structure, channels: int, newmark: bool = False) -> Beli
     )
     mean = np.zeros(len(scatter))
     structure.split(mean)[2][STEP] = newmark
-    return Belief(mean, np.diag(scatter**2))
+    return Belief(mean, np.diag(scatter**-2))
 
 
 def enough_channels(model: Model) -> int:
@@ -64,16 +65,19 @@ def most_misfit(model: Model, channels: int) -> float:
 
 def later(structure: Structure, baseline: Belief) -> Belief:
     """A baseline's belief, on a day of another temperature and damping."""
-    drift = np.zeros(len(baseline.mean))
-    structure.split(drift)[2][[TEMPERATURE, DAMPING]] = _TEMPERATURE_SCATTER, _DAMPING_DRIFT
-    return baseline._replace(covariance=baseline.covariance + np.diag(drift**2))
+    drifting = structure.split(np.arange(len(baseline.mean)))[2][[TEMPERATURE, DAMPING]]
+    rows, steadiness = baseline.precision[drifting], np.diag([_TEMPERATURE_SCATTER**-2, _DAMPING_DRIFT**-2])
+    lost = rows.T @ np.linalg.solve(rows[:, drifting] + steadiness, rows)  # Woodbury's identity
+    return baseline._replace(precision=baseline.precision - lost)
 
 
 def fit(structure: Structure, spectra: Spectra, belief: Belief, damage: bool) -> Fit:
     """The posterior after `spectra`. With `damage`, a few members may have lost much of their stiffness."""
-    search = _Search(Scoring(structure, spectra), belief, structure.members, damage)
+    scoring = Scoring(structure, spectra)
+    search = _Search(scoring, belief, structure.members, damage)
     for step in range(MOST_STEPS):
-        settled = search.advance(step) < _SETTLED and step > 1
+        may_settle = step > 1 and scoring.aligned
+        settled = search.advance(step) < _SETTLED and may_settle
         if damage and (settled or step in _REVIEWS) and step < MOST_STEPS - 2:
             settled &= not search.jump(final=settled)
         if settled:
@@ -85,7 +89,7 @@ class _Search:
     """The sound bridge's parameters, and the share of stiffness `left` in each member on top of them."""
 
     def __init__(self, scoring: Scoring, belief: Belief, members: int, damage: bool) -> None:
-        self._scoring, self._mean, self._prior = scoring, belief.mean, np.linalg.inv(belief.covariance)
+        self._scoring, self._mean, self._prior = scoring, belief.mean, belief.precision
         self._built, self._left, self._damage = belief.mean.copy(), np.ones(members), damage
         self._stride, self._last_move = _STRIDE, np.zeros(len(belief.mean))
         self._untried = np.ones(members, bool)
@@ -95,20 +99,22 @@ class _Search:
         """Take one step, and return its squared length in standard deviations."""
         members = len(self._left)
         gradient, curvature = self._scoring.at(self._parameters(self._left), step)
-        self._factor = cho_factor(curvature + self._prior, check_finite=False)
+        self._precision = curvature + self._prior
+        self._factor = cho_factor(self._precision.T, lower=True, check_finite=False)
         move, effect = self._solve(gradient + self._prior @ (self._mean - self._built)), np.zeros(members)
         if self._damage:  # the sound bridge's parameters are averaged over, and then follow the damage that is chosen
             coupling = curvature[:members]
-            following = self._solve(coupling.T)
-            precision, pull = coupling[:, :members] - coupling @ following, gradient[:members] - coupling @ move
+            half = solve_triangular(self._factor[0], coupling.T, lower=True, check_finite=False)
+            precision, pull = coupling[:, :members] - half.T @ half, gradient[:members] - coupling @ move
             wanted, effect = self._choose_damage(precision, pull, step)
-            move -= following @ wanted
+            move -= self._solve(wanted @ coupling)
         move = np.clip(self._stride * move, -_MOST_MOVE, _MOST_MOVE)
         self._built += move
         move[:members] += effect
 
         length, last = move @ curvature @ move, self._last_move
         self._unsettled = length * self._scoring.caution * (_STRIDE / self._stride) ** 2
+        self._unsettled /= max(1, len(move) / _USUAL_PARAMETERS) ** 1.5
         swings = move @ curvature @ last < -0.4 * np.sqrt(length * (last @ curvature @ last))
         self._stride = max(0.25, 0.7 * self._stride) if swings else min(_STRIDE, 1.15 * self._stride)
         self._last_move = move
@@ -130,7 +136,7 @@ class _Search:
         return self._left is not start
 
     def result(self) -> Fit:
-        posterior = Belief(self._built, self._solve(np.eye(len(self._built))))
+        posterior = Belief(self._built, self._precision)
         return Fit(posterior, self._scoring.misfit, self._unsettled, self._verdict, self._left, self._scoring.leverage)
 
     def _choose_damage(self, precision: np.ndarray, pull: Members, step: int) -> tuple[Members, Members]:

@@ -5,7 +5,7 @@ from jaxtyping import Float
 
 from sim.model import Model
 from trident_jax.datasets.draws import ROUGHNESS, ROUGHNESS_INTERVAL
-from trident_jax.fitting.layout import trace
+from trident_jax.fitting.columns import trace
 
 _SPEEDS = 48
 _ANYTHING = 0.005  # share of the loads' power that follows no pattern
@@ -27,7 +27,6 @@ def load_shapes(model: Model, frequency: Float[np.ndarray, " band"]) -> Float[np
         moving = share * triangle * np.exp(-wave * peak) / speed
         rough = density[:, None, None] * share**2 * (rise + fall) / 3 / speed
         weight = 1 / (np.abs(moving) ** 2 + rough).sum(axis=2, keepdims=True)
-        covariance += ((moving * weight).mT @ moving.conj()).real + (rough * weight).sum(axis=1)[..., None] * np.eye(
-            deck
-        )
+        covariance += ((moving * weight).mT @ moving.conj()).real
+        covariance += (rough * weight).sum(axis=1)[..., None] * np.eye(deck)
     return np.linalg.cholesky(covariance / trace(covariance)[:, None, None] + _ANYTHING / deck * np.eye(deck))

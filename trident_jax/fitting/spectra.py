@@ -1,6 +1,6 @@
-"""Passages summed into cross-spectral matrices in narrow bands: all that the fit needs of any number of records."""
+"""Passages' cross-spectral matrices in narrow bands, kept as factors: all that the fit needs of any records."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
@@ -11,15 +11,14 @@ import scipy.fft
 from jaxtyping import Complex, Float, Int
 from scipy.ndimage import gaussian_filter1d
 
-from trident_jax.fitting.layout import trace
+from trident_jax.fitting.columns import Columns, joined, power
+from trident_jax.records.record import Record
 
 BAND_WIDTH = 0.03  # of the band's frequency, or one bin of the transform where that is wider
 TOP = 0.2  # of the sample rate
 _FADE_IN, _FADE_OUT = 0.03, 0.1  # of the record
-_GRID_STEP = 0.002  # of frequency, on which passages are lined up
-_MOST_SHIFT = 30  # grid steps: 6% of frequency is 12% of stiffness
 _SKETCH = 12  # columns
-_MISALIGNMENT = 0.004  # of frequency: what lining up leaves
+_MISALIGNMENT = 0.014  # of frequency, between passages whose temperatures have not been undone
 _GROUP = 64  # passages in memory at once
 
 
@@ -63,14 +62,6 @@ class Bands:
         taper *= np.sqrt(2 / (self.rate * (taper**2).sum()))
         return np.stack([taper, np.gradient(taper) * self.rate / (2 * np.pi)]).astype(np.float32)[:, None]
 
-    @cached_property
-    def sharpener(self) -> Float[np.ndarray, "step bin"]:
-        """Takes a spectrum to even steps of log frequency, and leaves its peaks without their background."""
-        grid = np.exp(np.arange(np.log(self.edges[0]), np.log(self.edges[-1]), _GRID_STEP))
-        gap = (grid[:, None] - self.frequencies) / np.hypot(0.006 * grid, 0.6 * self.frequencies[1])[:, None]
-        near, far = (np.exp(-((gap / width) ** 2) / 2) * (np.abs(gap) < 3 * width) for width in (1, 6))
-        return (near / near.sum(axis=1, keepdims=True) - far / far.sum(axis=1, keepdims=True)).astype(np.float32)
-
     def transform(self, values: Float[np.ndarray, "time channel"]) -> Transform:
         histories = np.asarray(values, np.float32).T
         histories = histories - histories.mean(axis=1, keepdims=True)
@@ -78,45 +69,85 @@ class Bands:
         return Transform(np.ascontiguousarray(spectrum.T), (np.abs(leaked) ** 2).sum(axis=0))
 
 
+class Transforms:
+    """Of some records' channels. They may be read many times; a few are kept, and more are made anew each time."""
+
+    def __init__(self, bands: Bands, records: Sequence[Record], names: Sequence[str]) -> None:
+        self._bands, self._records, self._names = bands, records, names
+        self._kept = list(self._made()) if len(records) <= _GROUP else None
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def groups(self) -> Iterable[list[Transform]]:
+        return self._kept or self._made()
+
+    def _made(self) -> Iterator[list[Transform]]:
+        records = iter(self._records)
+        while group := [self._bands.transform(record.arranged(self._names)[0]) for record in islice(records, _GROUP)]:
+            yield group
+
+
 class Spectra(NamedTuple):
-    cross: Complex[np.ndarray, "band channel channel"]  # Σ y yᴴ over the band's bins and the passages
-    sketch: Complex[np.ndarray, "channel band column"]  # those y added into a few columns: a rough root of `cross`
-    bins: Float[np.ndarray, " band"]  # terms in that sum
+    root: tuple[Columns, Complex[np.ndarray, "channel column"]]  # a factor of each band's Σ y yᴴ over bins and passages
+    sketch: tuple[Columns, Complex[np.ndarray, "channel column"]]  # those y added into a few columns: a rough root
+    power: Float[np.ndarray, " band"]  # Σ |y|²
+    bins: Float[np.ndarray, " band"]  # terms in those sums
     frequency: Float[np.ndarray, " band"]  # their mean, in Hz
     smear: Float[np.ndarray, " band"]  # standard deviation (Hz) of the frequencies that the band really holds
     channels: Int[np.ndarray, " channel"]  # places among the model's accelerometers
-    passages: int
+    transforms: Transforms
     quiet: float  # (m/s²)²/Hz at the top of the range in the stiller channels: no less than the sensors' noise
 
-    @property
-    def power(self) -> Float[np.ndarray, " band"]:
-        return trace(self.cross)
 
-
-def summarise(bands: Bands, transforms: Iterable[Transform], channels: Int[np.ndarray, " channel"]) -> Spectra:
-    """Pool passages, each with its frequencies stretched to undo its temperature. Memory does not grow with them."""
-    cross = np.zeros((len(bands.centres), len(channels), len(channels)), np.complex64)
-    sketch = np.zeros((len(channels), len(bands.centres), _SKETCH), np.complex64)
+def summarise(
+    bands: Bands,
+    transforms: Transforms,
+    channels: Int[np.ndarray, " channel"],
+    stretch: Float[np.ndarray, " passage"] | float = 1.0,
+    misalignment: float = _MISALIGNMENT,
+) -> Spectra:
+    """Pool passages, each with its frequencies times its `stretch`. Memory does not grow with them."""
+    roots = [np.zeros((len(channels), 0), np.complex64) for _ in bands.centres]
+    sketch = np.zeros((len(bands.centres), len(channels), _SKETCH), np.complex64)
     sums = np.zeros((4, len(bands.centres)))  # of 1, of the offset from the band's centre, of its square, of leakage
     quiet: list[float] = []
-    template, transforms = None, iter(transforms)
-    while group := list(islice(transforms, _GROUP)):
+    stretches = np.broadcast_to(stretch, len(transforms))
+    for group in transforms.groups():
+        frequency = np.outer(stretches[len(quiet) :][: len(group)], bands.frequencies).ravel()
         quiet += [_quiet_level(transform) for transform in group]
-        stretch, template = _line_up(bands, group, template) if len(quiet) > 1 else (np.ones(1), None)
-        frequency = np.outer(stretch, bands.frequencies).ravel()
         order = np.argsort(frequency, kind="stable")
         values, leakage = (np.concatenate(parts)[order] for parts in zip(*group, strict=True))
         frequency = frequency[order]
         for band, (first, last) in enumerate(pairwise(np.searchsorted(frequency, bands.edges))):
             held, offset = values[first:last], frequency[first:last] - bands.centres[band]
-            cross[band] += held.T @ held.conj()
+            roots[band] = _narrowed(np.hstack([roots[band], held.T]))
             padded = np.concatenate([held, np.zeros((-len(held) % _SKETCH, len(channels)), held.dtype)])
-            sketch[:, band] += padded.reshape(-1, _SKETCH, len(channels)).sum(axis=0).T
+            sketch[band] += padded.reshape(-1, _SKETCH, len(channels)).sum(axis=0).T
             sums[:, band] += len(offset), offset.sum(), offset @ offset, leakage[first:last].sum()
+    columns, root = joined(roots)
+    band_power = columns.total(power(root))
     mean, square = sums[1:3] / np.maximum(sums[0], 1)
-    leaked = smooth(sums[3], 3) / (smooth(trace(cross), 3) + np.finfo(float).tiny)
-    smear = np.sqrt(np.abs(square - mean**2) + leaked + (len(quiet) > 1) * (_MISALIGNMENT * bands.centres) ** 2)
-    return Spectra(cross, sketch, sums[0], bands.centres + mean, smear, channels, len(quiet), float(np.median(quiet)))
+    leaked = smooth(sums[3], 3) / (smooth(band_power, 3) + np.finfo(float).tiny)
+    return Spectra(
+        root=(columns, root),
+        sketch=joined([block[:, : int(bins)] for block, bins in zip(sketch, sums[0], strict=True)]),
+        power=band_power,
+        bins=sums[0],
+        frequency=bands.centres + mean,
+        smear=np.sqrt(np.abs(square - mean**2) + leaked + (len(quiet) > 1) * (misalignment * bands.centres) ** 2),
+        channels=channels,
+        transforms=transforms,
+        quiet=float(np.median(quiet)),
+    )
+
+
+def _narrowed(root: Complex[np.ndarray, "channel column"]) -> Complex[np.ndarray, "channel _"]:
+    """A factor of the same matrix, with no more columns than rows."""
+    if root.shape[1] <= len(root):
+        return root
+    cross = root.astype(complex) @ root.conj().T
+    return np.linalg.cholesky(cross + (1e-13 * np.trace(cross).real + 1e-60) * np.eye(len(root))).astype(np.complex64)
 
 
 def smooth(values: np.ndarray, width: float) -> np.ndarray:
@@ -128,34 +159,3 @@ def _quiet_level(transform: Transform) -> float:
     """The power of white noise is exponential, so its lowest fifth tells its mean, whatever the peaks above."""
     top = transform.values[int(0.7 * len(transform.values)) : int(0.9 * len(transform.values))]
     return float(np.quantile(np.abs(top) ** 2, 0.2) / -np.log(0.8))
-
-
-def _pattern(transform: Transform) -> Float[np.ndarray, "bin channel"]:
-    """Log power against the channels' mean, which takes out the loads' own random peaks."""
-    level = np.log(smooth(np.abs(transform.values) ** 2, 1) + 1e-30)
-    return level - level.mean(axis=1, keepdims=True) * (level.shape[1] > 2)
-
-
-def _line_up(
-    bands: Bands, group: Sequence[Transform], template: np.ndarray | None
-) -> tuple[Float[np.ndarray, " passage"], np.ndarray]:
-    """The stretch that best matches each passage's peaks to the template's, which the first group sets."""
-    peaks = np.stack([bands.sharpener @ _pattern(transform) for transform in group])
-    size = scipy.fft.next_fast_len(peaks.shape[1] + _MOST_SHIFT, real=True)
-    waves = scipy.fft.rfft(peaks, size, axis=1)
-    lags = np.arange(-_MOST_SHIFT, _MOST_SHIFT + 1)
-
-    def shifts_to(target: np.ndarray) -> np.ndarray:
-        return lags[scipy.fft.irfft(np.vecdot(waves, target), size)[:, lags].argmax(axis=1)]
-
-    if template is not None:
-        return np.exp(_GRID_STEP * shifts_to(template)), template
-    shifts = shifts_to(waves[0])
-    for _ in range(2):
-        shifts = shifts - round(shifts.mean())
-        turns = np.exp(-2j * np.pi * np.outer(shifts, np.arange(waves.shape[1])) / size).astype(np.complex64)
-        moved = waves * turns[:, :, None]
-        template = moved.sum(axis=0)
-        shifts = shifts_to(template - moved)
-    assert template is not None
-    return np.exp(_GRID_STEP * shifts), template

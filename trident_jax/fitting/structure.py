@@ -6,19 +6,20 @@ overall ones (`TEMPERATURE`, `DAMPING`, `STEP`); and the logarithm of each chann
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from jaxtyping import Complex, Float, Int
+from scipy import sparse
 
 from sim.assembly import rayleigh
 from sim.errors import InputError
 from sim.host import lowest_modes, mode_solver
 from sim.model import Model
 from sim.units import GRAVITY
-from trident_jax.fitting.layout import rotate
+from trident_jax.fitting.columns import rotate
 from trident_jax.fitting.loads import load_shapes
-from trident_jax.fitting.spectra import TOP, Bands, Spectra, summarise
+from trident_jax.fitting.spectra import TOP, Bands, Spectra, Transforms, summarise
 from trident_jax.records.record import Record
 
 TEMPERATURE = 0  # log of a factor on all stiffness
@@ -27,6 +28,7 @@ STEP = 2  # 0 for a real bridge; 1 for plain Newmark at the records' own step, w
 OVERALL = 3
 LEAST_DAMPING = 0.002  # a bridge file may say 0, which no record shows
 _FEWEST_BANDS, _USUAL_BANDS = 8, 140
+_FEWEST_UNSTEADY, _UNSTEADY_SHARE = 4, 0.043
 _MOST_BYTES = 12e9
 _NODES = np.sqrt(3) * np.array([[-1], [0], [1]])  # Gauss-Hermite, over a band's smear
 _WEIGHTS = np.array([1, 4, 1], np.float32) / 6
@@ -37,39 +39,87 @@ class Linearised:
     """The modes, and the derivatives of their dynamic stiffness Z: a factor times Σ rowᵀ row over an item's rows."""
 
     structure: "Structure"
+    eigenvalues: Float[np.ndarray, " mode"]  # ω²
+    shapes: Float[np.ndarray, "free mode"]
+    strain: sparse.csr_array  # row × free: every member's stretch, then the frames' other patterns
+    inertia: sparse.csr_array  # dynamic × free: a root of the mass
     inputs: Float[np.ndarray, "mode deck"]
     outputs: Float[np.ndarray, "channel mode"]
-    unmix: Float[np.ndarray, "mode channel"]  # the motion of least strain energy that gives a set of readings
     acceleration: Complex[np.ndarray, "mode band"]  # ω² / Z, averaged over the band's smear
     unsteady: Float[np.ndarray, "mode band"]  # and its variance there
     adjoint_flexibility: Complex[np.ndarray, "mode band"]  # −1 / conj(Z)
-    member_rows: Float[np.ndarray, "row mode"]  # every member's stretch, then the frames' five other patterns
-    mass_rows: Float[np.ndarray, "dynamic mode"]
     stiffness_factor: Complex[np.ndarray, " band"]
     mass_factor: Complex[np.ndarray, " band"]
     overall: Complex[np.ndarray, "3 mode band"]  # dZ is diagonal for these
-    leverage: Float[np.ndarray, " member"]  # the member's share of the stiffness between its ends; 1 if it is alone
-    seen_leverage: Float[np.ndarray, " member"]  # the part of that in motion that the channels read
-    stretch_frequency: Float[np.ndarray, " member"]  # Hz at which its two ends alone would vibrate on it
 
-    def by_member(self, rows: np.ndarray) -> np.ndarray:
-        members, frames = self.structure.members, self.structure.frames
-        summed = rows[:members].copy()
-        summed[frames] += rows[members:].reshape(5, len(frames), *rows.shape[1:]).sum(axis=0)
-        return summed
+    @cached_property
+    def member_rows(self) -> Float[np.ndarray, "row mode"]:
+        return self.strain @ self.shapes
 
-    def by_node(self, rows: np.ndarray) -> np.ndarray:
-        return rotate(self.structure.node_of_row, rows) if np.iscomplexobj(rows) else self.structure.node_of_row @ rows
+    @cached_property
+    def mass_rows(self) -> Float[np.ndarray, "dynamic mode"]:
+        return self.inertia @ self.shapes
 
-    def adjoint(self, readings: Complex[np.ndarray, "channel band column"], bands: np.ndarray | slice) -> np.ndarray:
-        return rotate(self.outputs.T, readings) * self.adjoint_flexibility[:, bands, None]
+    @property
+    def _stretch(self) -> Float[np.ndarray, "member mode"]:
+        return self.member_rows[: self.structure.members]
+
+    @property
+    def leverage(self) -> Float[np.ndarray, " member"]:
+        """The member's share of the stiffness between its ends; 1 if it is alone."""
+        return self._stretch**2 @ (1 / self.eigenvalues)
+
+    @property
+    def seen_leverage(self) -> Float[np.ndarray, " member"]:
+        """The part of that in motion that the channels read."""
+        yielding = (self.outputs / self.eigenvalues).astype(np.float32).T
+        return np.vecdot(self._stretch @ self.unmix, self._stretch @ yielding)
+
+    @property
+    def stretch_frequency(self) -> Float[np.ndarray, " member"]:
+        """Hz at which the member's two ends alone would vibrate on it."""
+        return np.linalg.norm(self._stretch, axis=1) / (2 * np.pi)
+
+    @cached_property
+    def unmix(self) -> Float[np.ndarray, "mode channel"]:
+        """The motion of least strain energy that gives a set of readings."""
+        half = self.outputs / np.sqrt(self.eigenvalues)
+        flexibility = half @ half.T
+        flexibility[np.diag_indices(len(half))] *= 1 + 1e-9
+        return (np.linalg.solve(flexibility, half) / np.sqrt(self.eigenvalues)).T.astype(np.float32)
+
+    def adjoint(
+        self, readings: Complex[np.ndarray, "channel column"], band: Int[np.ndarray, " column"]
+    ) -> Complex[np.ndarray, "mode column"]:
+        motion = rotate(self.outputs.T, readings)
+        motion *= self.adjoint_flexibility[:, band]
+        return motion
+
+    def products(
+        self, left: Complex[np.ndarray, "mode column"], right: Complex[np.ndarray, "mode column"]
+    ) -> tuple[Complex[np.ndarray, "member column"], Complex[np.ndarray, "node column"]]:
+        """leftᵀ K right for each member, and leftᵀ M right for each node."""
+        left, right = rotate(self.shapes, left), rotate(self.shapes, right)
+
+        def summed(rows: sparse.csr_array, summing: sparse.csr_array) -> np.ndarray:
+            product = rotate(rows, left)
+            product *= rotate(rows, right)
+            return rotate(summing, product)
+
+        return summed(self.strain, self.structure.by_member), summed(self.inertia, self.structure.by_node)
 
 
 def fit_bytes(model: Model) -> int:
-    """Roughly the peak memory of one fit: the cross-spectra, the transfer functions, and the curvature's copies."""
-    channels, modes, loads = len(model.accelerometers.names), len(model.dynamic), len(model.lanes.nodes) + 4
-    parameters = len(model.members) + len(model.nodes) + channels
-    return 8 * (_USUAL_BANDS * (channels**2 + 7 * (modes + channels) * loads) + 12 * parameters**2)
+    """Roughly the peak memory of one pooled fit: the transfer functions, the spectra, and the curvature's copies."""
+    channels, modes = len(model.accelerometers.names), len(model.dynamic)
+    loads, parameters = len(model.lanes.nodes) + unsteady_modes(modes), len(model.members) + len(model.nodes) + channels
+    per_band = (channels + modes) * (3 * loads + 100) + 14 * loads**2
+    return 8 * (_USUAL_BANDS * per_band + 12 * parameters**2)
+
+
+def unsteady_modes(modes: int) -> int:
+    """So many get a load of their own in each band: those whose response changes most across it."""
+    return min(modes, max(_FEWEST_UNSTEADY, round(_UNSTEADY_SHARE * modes)))
 
 
 class Structure:
@@ -83,8 +133,9 @@ class Structure:
             )
         self.model = model
         self.members, self.nodes = len(model.members), len(model.nodes)
-        self.frames = np.flatnonzero(model.deformations[:, 1:].any(axis=(1, 2)))
-        self.node_of_row = (np.arange(self.nodes)[:, None] == model.dynamic // 6).astype(np.float32)
+        self._strain, self._member_of_row = _strain_rows(model)
+        self.by_member = _summing(self._member_of_row, self.members)
+        self.by_node = _summing(model.dynamic // 6, self.nodes)
         self.sensor_noise = (model.bridge.sensors.noise * 1e-6 * GRAVITY) ** 2  # (m/s²)²/Hz
         self.moving = np.flatnonzero(~model.accelerometers.restrained)
         frequencies, _ = lowest_modes(model, len(model.dynamic))
@@ -95,13 +146,17 @@ class Structure:
                 f"at {frequencies[0]:.3g} Hz. Simulate with a higher --rate or a longer --duration."
             )
         self.load_shapes = load_shapes(model, self.bands.centres)
-        size = len(model.dynamic)
-        values, vectors = np.linalg.eigh(model.assemble(model.member_mass, model.node_mass)[:size, :size].toarray())
-        self._mass_root = (vectors * np.sqrt(np.abs(values))) @ vectors.T
+        self._mass_root = _mass_root(model)
 
     def split(self, parameters: Float[np.ndarray, " parameter"]) -> list[np.ndarray]:
         """Views of the members', the nodes', the overall and the channels' parameters."""
         return np.split(parameters, np.cumsum([self.members, self.nodes, OVERALL]))
+
+    def places(self, channels: Int[np.ndarray, " channel"]) -> Float[np.ndarray, "parameter 3"]:
+        """Where on the bridge each parameter acts, in m. The overall ones stand at its centre."""
+        nodes = np.array(list(self.model.bridge.nodes.values()))
+        sensors = nodes[self.model.accelerometers.dofs[channels, 0] // 6]
+        return np.concatenate([nodes[self.model.ends].mean(axis=1), nodes, [nodes.mean(axis=0)] * OVERALL, sensors])
 
     def overall_stiffness(self, parameters: Float[np.ndarray, " parameter"]) -> float:
         """The logarithm of the whole bridge's stiffness over its mass, against the model's."""
@@ -119,9 +174,9 @@ class Structure:
         return channels
 
     def spectra_of(self, records: Sequence[Record], channels: Int[np.ndarray, " channel"]) -> Spectra:
-        """Of records at this structure's rate and length."""
+        """Of records at this structure's rate and length, with their temperatures not yet undone."""
         names = [self.model.accelerometers.names[i] for i in channels]
-        return summarise(self.bands, (self.bands.transform(record.arranged(names)[0]) for record in records), channels)
+        return summarise(self.bands, Transforms(self.bands, records, names), channels)
 
     def linearise(self, parameters: Float[np.ndarray, " parameter"], spectra: Spectra) -> Linearised:
         model, solver = self.model, mode_solver(self.model)
@@ -140,30 +195,45 @@ class Structure:
         acceleration = (_WEIGHTS[:, None, None] * accelerations).sum(axis=0)
         viscous = 1j * dynamic[1].imag
 
-        scale = np.exp((stiffness + overall[TEMPERATURE]) / 2)[:, None, None]
-        rows = scale * model.deformations @ shapes[model.member_dofs]
-        stretch, bending = rows[:, 0], rows[self.frames, 1:].swapaxes(0, 1).reshape(-1, len(eigenvalues))
+        scale = np.exp((stiffness + overall[TEMPERATURE]) / 2)[self._member_of_row]
         outputs = np.exp(gains)[:, None] * shapes[model.accelerometers.dofs[spectra.channels, 0]]
-        yielding = outputs.T / eigenvalues
-        flexibility = outputs @ yielding
-        unmix = np.linalg.solve(flexibility + 1e-9 * np.diag(np.diag(flexibility)), yielding.T).T
         return Linearised(
             structure=self,
+            eigenvalues=eigenvalues[:, 0],
+            shapes=shapes[model.free].astype(np.float32),
+            strain=(sparse.diags_array(scale) @ self._strain).astype(np.float32),
+            inertia=(self._mass_root @ sparse.diags_array(np.exp(mass / 2)[model.free // 6])).astype(np.float32),
             inputs=shapes[model.lanes.dofs].T.astype(np.float32),
             outputs=outputs.astype(np.float32),
-            unmix=unmix.astype(np.float32),
             acceleration=acceleration,
             unsteady=(_WEIGHTS[:, None, None] * np.abs(accelerations - acceleration) ** 2).sum(axis=0),
             adjoint_flexibility=(-acceleration.conj() / omega[1] ** 2).astype(np.complex64),
-            member_rows=np.concatenate([stretch, bending], dtype=np.float32),
-            mass_rows=(self._mass_root @ (np.exp(mass / 2)[model.dynamic // 6, None] * moving)).astype(np.float32),
             stiffness_factor=elastic[1].astype(np.complex64),
             mass_factor=inertial[1].astype(np.complex64),
             overall=np.stack([eigenvalues * elastic[1], viscous, -warp * (2 * eigenvalues + viscous)], dtype="c8"),
-            leverage=(stretch**2 / eigenvalues.T).sum(axis=1),
-            stretch_frequency=np.sqrt((stretch**2).sum(axis=1)) / (2 * np.pi),
-            seen_leverage=((stretch @ unmix) * (stretch @ yielding)).sum(axis=1),
         )
+
+
+def _strain_rows(model: Model) -> tuple[sparse.csr_array, Int[np.ndarray, " row"]]:
+    """The members' deformations on the free degrees of freedom, stretches first, and each row's member."""
+    patterns = model.deformations.swapaxes(0, 1)
+    kind, member = np.nonzero(patterns.any(axis=2))
+    row, end = np.nonzero(patterns[kind, member])
+    entries = patterns[kind, member][row, end], (row, model.member_dofs[member[row], end])
+    return sparse.csr_array(entries, (len(member), model.node_dofs.size))[:, model.free], member
+
+
+def _mass_root(model: Model) -> sparse.csr_array:
+    """The symmetric root, whose rows each belong to a node, with zero columns for the massless degrees of freedom."""
+    size = len(model.dynamic)
+    values, vectors = np.linalg.eigh(model.assemble(model.member_mass, model.node_mass)[:size, :size].toarray())
+    root = (vectors * np.sqrt(np.abs(values))) @ vectors.T
+    root[np.abs(root) < 1e-7 * np.sqrt(np.outer(np.diag(root), np.diag(root)))] = 0
+    return sparse.csr_array(np.pad(root, ((0, 0), (0, len(model.massless)))))
+
+
+def _summing(owner: Int[np.ndarray, " row"], count: int) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(owner), np.float32), (owner, np.arange(len(owner)))), (count, len(owner)))
 
 
 structure_of = lru_cache(maxsize=4)(Structure)

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 FALSE_ALARMS = 0.01  # at most, on sound bridges
 _AIM = FALSE_ALARMS / 4  # since the rate is estimated from a few hundred of them
 _LEAST_ALARM = float(logit(1 - FALSE_ALARMS))
-_TAIL = 0.05  # of the sound bridges, whose scores set the threshold
+_TAIL, _FEWEST_IN_TAIL = 0.05, 5  # of the sound bridges, whose scores set the threshold
 
 
 def platt(logits: Float[np.ndarray, "..."], truth: Bool[np.ndarray, "..."]) -> tuple[float, float]:
@@ -28,11 +28,13 @@ def platt(logits: Float[np.ndarray, "..."], truth: Bool[np.ndarray, "..."]) -> t
 def alarm_threshold(sound: Float[np.ndarray, " bridge"]) -> float:
     """The logit that the likeliest member of a sound bridge seldom passes, from its value on `sound` ones.
 
-    An exponential tail is fitted to the highest, which is steadier than the highest alone.
+    An exponential tail is fitted to the highest, which is steadier than the highest alone. The threshold allows for
+    the doubt in that fit, so it stands further out when the bridges are few.
     """
-    count = int(_TAIL * len(sound))
-    if count < 5:
-        return max(_LEAST_ALARM, sound.max(initial=-np.inf))
-    base, *tail = np.sort(sound)[-count - 1 :]
-    extrapolated = base + (np.mean(tail) - base) * np.log(_TAIL / _AIM)
+    if len(sound) <= _FEWEST_IN_TAIL:
+        return float(max(_LEAST_ALARM, sound.max(initial=-np.inf)))
+    count = max(_FEWEST_IN_TAIL, int(_TAIL * len(sound)))
+    highest = np.sort(sound)[-count - 1 :]
+    beyond = (count + 1) / (len(sound) + 1)  # the chance that a new bridge passes the lowest of those
+    extrapolated = highest[0] + (highest - highest[0]).sum() * ((beyond / _AIM) ** (1 / count) - 1)
     return float(max(_LEAST_ALARM, extrapolated, np.quantile(sound, 1 - FALSE_ALARMS / 2)))

@@ -20,6 +20,8 @@ from trident_jax.networks.interface import Design, Examples, Findings, Inputs, L
 from trident_jax.networks.member_graph import MemberGraph
 from trident_jax.records.record import Record
 
+_USUAL_CASES, _USUAL_MEMBERS = 1200, 200
+_FEWEST_CASES, _FEWEST_CALIBRATED = 40, 60  # by default
 _RULED_OUT = 0.01  # probability of damage, below which a member may be called sound
 _SERIOUS = 0.3  # share of stiffness lost
 _MANY = 20  # members that seem damaged: twice what training shows
@@ -28,10 +30,13 @@ _STIFFNESS_RANGE = (0.8, 1.25)  # of the whole bridge, against its model
 
 
 class PlusDesign(Design):
-    """Training takes the first `cases` structures of its split, and the scores of a split take a quarter as many."""
+    """Training takes the first `cases` structures of its split, and the scores of a split take a quarter as many.
+
+    By default a large bridge gets fewer, since each has more members to learn from and takes far longer to fit.
+    """
 
     name: Literal["plus"] = "plus"
-    cases: Annotated[int, Field(ge=4)] = 1200
+    cases: Annotated[int, Field(ge=4)] | None = None
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     rounds: Annotated[int, Field(ge=1, le=8)] = 2
 
@@ -51,25 +56,30 @@ class PlusDesign(Design):
         return MemberGraph(recipe.model.ends, len(recipe.bridge.nodes), self.width, self.rounds, rngs)
 
     def examples(self, dataset: Dataset, split: str, believed: Recipe | None = None) -> Examples:
-        indices = dataset.indices(split)[: self.cases // 4]
+        indices = dataset.indices(split)[: self._cases(dataset) // 4]
         return CaseExamples.of(
             dataset, split, len(indices), lambda row: plain_case(dataset.recipe, indices[row]), believed
         )
 
     def training_examples(self, dataset: Dataset, epoch: int) -> Examples:
-        indices = dataset.indices("train")[: self.cases]
+        indices = dataset.indices("train")[: self._cases(dataset)]
         return CaseExamples.of(dataset, "varied", len(indices), lambda row: varied_case(dataset.recipe, indices[row]))
 
     def calibration_examples(self, dataset: Dataset) -> Examples:
         """Varied cases of the validation split, three in four of them sound."""
-        recipe = dataset.recipe
-        indices = structures(recipe, "validation", max(2, len(dataset.indices("train")[: self.cases]) // 2))
+        recipe, available = dataset.recipe, len(dataset.indices("train"))
+        fewest = 2 if self.cases else min(_FEWEST_CALIBRATED, available)
+        indices = structures(recipe, "validation", max(fewest, min(available, self._cases(dataset)) // 2))
 
         def case(row: int) -> Case:
             varied = varied_case(recipe, indices[row])
             return varied._replace(left=np.ones_like(varied.left)) if row % 4 else varied
 
         return CaseExamples.of(dataset, "calibration", len(indices), case)
+
+    def _cases(self, dataset: Dataset) -> int:
+        share = min(1, _USUAL_MEMBERS / len(dataset.recipe.bridge.members)) ** 2
+        return self.cases or max(_FEWEST_CASES, round(share * _USUAL_CASES))
 
     @one_blas_thread()
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:

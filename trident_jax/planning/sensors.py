@@ -12,9 +12,9 @@ from sim.errors import InputError
 from trident_jax.datasets.recipe import Recipe, make_recipe
 from trident_jax.features.cases import Case
 from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
+from trident_jax.fitting.columns import rotate
 from trident_jax.fitting.fit import as_built, enough_channels
 from trident_jax.fitting.information import Sampler
-from trident_jax.fitting.layout import rotate
 from trident_jax.fitting.likelihood import Likelihood
 from trident_jax.fitting.structure import structure_of
 from trident_jax.hardware import one_blas_thread
@@ -105,12 +105,15 @@ class _Design:
         for _ in range(3):
             likelihood = Likelihood(at, spectra, likelihood.better_levels(1))
         samples = np.clip(_VALUES // (len(structure.moving) * structure.members), _FEWEST_SAMPLES, _SAMPLES)
-        bands, weight, motions = Sampler(likelihood, None, seed=0).motions(int(samples))
+        sampler = Sampler(likelihood, None, seed=0)
+        bands, weight = sampler.choose(int(samples))
+        columns = sampler.columns(bands)
+        motions = likelihood.transfer.motion(columns, sampler.loads(columns))
 
-        self._transfer = likelihood.transfer[:, bands]  # channel, sample, load
+        self._transfer = likelihood.transfer.matrices[bands].swapaxes(0, 1).copy()  # channel, sample, load
         self._slopes = np.empty((*self._transfer.shape[:2], structure.members), np.complex64)
         for sample, band in enumerate(bands):
-            forces = at.by_member(at.member_rows * rotate(at.member_rows, motions[:, sample, None]))
+            forces = rotate(structure.by_member, at.member_rows * rotate(at.member_rows, motions[:, sample, None]))
             change = forces.T * at.adjoint_flexibility[:, band, None].conj() * np.float32(np.sqrt(weight[sample]))
             self._slopes[:, sample] = rotate(at.outputs, change)
         self._information = np.eye(structure.members) / _OTHERS**2

@@ -24,7 +24,7 @@ from trident_jax.mechanics.files import write_bridge
 from trident_jax.progress import progress
 from trident_jax.records.channels import ChannelMap
 from trident_jax.records.record import Record
-from trident_jax.screening.passages import Omission
+from trident_jax.screening.omissions import Omission
 from trident_jax.screening.survey import Records, Surveyor
 from trident_jax.storage import require_new
 from trident_jax.tables import DateOrder
@@ -133,7 +133,7 @@ def _doubts(structure: Structure, channels: int) -> Belief:
     """The scatter as built, and on top of it doubt in all that the file lets a fit change."""
     model, belief = structure.model, as_built(structure, channels)
     members, nodes, overall, _ = structure.split(np.arange(len(belief.mean)))
-    covariance, sections = belief.covariance, _sections(model).astype(float)
+    covariance, sections = np.diag(1 / np.diag(belief.precision)), _sections(model).astype(float)
     covariance[np.ix_(members, members)] += _DOUBT**2 * sections @ sections.T
 
     # A factor on everything, taken off the members again, is a factor on the springs alone.
@@ -147,7 +147,7 @@ def _doubts(structure: Structure, channels: int) -> Belief:
     variance = (_DOUBT * added / np.maximum(whole, 1e-9)) ** 2 + 0.005**2
     shared = variance * whole  # conditioned on the total
     covariance[np.ix_(nodes, nodes)] = np.diag(variance) - 0.9999 * np.outer(shared, shared) / (shared @ whole)
-    return belief
+    return belief._replace(precision=np.linalg.inv(covariance))
 
 
 def _sections(model: Model) -> np.ndarray:
