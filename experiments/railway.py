@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import typer
 from matplotlib.figure import Figure
 
+from experiments.command import run_experiment
 from experiments.results import save_figures
 from sim.bridge import Bridge
 from trident_jax.mechanics.files import write_bridge
@@ -146,4 +146,4 @@ def main(folder: Path, out: Path = Path("out/railway")) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    run_experiment(main)

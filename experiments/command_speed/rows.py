@@ -1,11 +1,14 @@
 """The commands that are timed, and their inputs."""
 
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from experiments.large_bridge import continuous_truss
+from experiments.logger_files import write_passages, write_traffic
 from experiments.workbench import EXAMPLES, Maker
-from trident_jax.mechanics.files import write_bridge
+from trident_jax.mechanics.files import REFERENCE_TRUSS, write_bridge
 
 
 class Row(NamedTuple):
@@ -33,6 +36,13 @@ INPUTS: dict[str, Maker] = {
     "pony": "simulate {examples}/pony.toml --passages 200 --rate 200 --out {out}",
     "field1": "simulate --passages 6 --seed 7 --out {out}",
     "field10": "simulate --passages 60 --seed 7 --out {out}",
+    "truss_toml": partial(shutil.copy, REFERENCE_TRUSS),
+    "damaged1": partial(write_passages, count=2),
+    "damaged10": partial(write_passages, count=20),
+    "sound1": partial(write_passages, count=2, sound=True),
+    "sound10": partial(write_passages, count=20, sound=True),
+    "logged1_csv": partial(write_traffic, count=2),
+    "logged10_csv": partial(write_traffic, count=20),
 }
 _NARROW = "--model paper --hidden 16 --widths 32,32"
 ROWS = {
@@ -58,4 +68,14 @@ ROWS = {
     "evaluate": Row.of("6 and 60 passages", "evaluate reference %s", "{field1}", "{field10}"),
     "tune": Row.of("1 and 10 trials, narrow", f"tune {{paper1}} {_NARROW} --epochs 1 --trials %s --out {{out}}", 1, 10),
     "sensors": Row.of("32 and 324 nodes", "sensors %s --count 6", "{short_toml}", "{long_toml}"),
+    "update": Row.of("2 and 20 records", "update {truss_toml} %s --out {out}", "{sound1}", "{sound10}", ".toml"),
+    "diagnose": Row.of(
+        "2 and 20 records, with a baseline and a report",
+        "diagnose reference %s --report {out}",
+        "{damaged1} --baseline {sound1}",
+        "{damaged10} --baseline {sound10}",
+        ".html",
+    ),
+    "diagnose-each": Row.of("2 and 20 records", "diagnose reference %s --each", "{damaged1}", "{damaged10}"),
+    "diagnose-logger": Row.of("a CSV of 24 and 240 s", "diagnose reference %s", "{logged1_csv}", "{logged10_csv}"),
 }

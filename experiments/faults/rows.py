@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from experiments.logger_files import write_passages
 from experiments.workbench import Maker
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.features.mel import MelSettings
@@ -55,6 +57,7 @@ INPUTS: dict[str, Maker] = {
     "bare": "simulate --conditions paper --passages 200 --rate 100 --no-mel --out {out}",
     "field": "simulate {examples}/pony.toml --passages 12 --rate 100 --out {out}",
     "run": f"train {{data}} {_PAPER} --epochs 1 --out {{out}}",
+    "records": partial(write_passages, count=3),
 }
 ROWS = {
     "bridge": Row("bridge {examples}/pony.toml --plot {out}", "modes.png"),
@@ -74,4 +77,5 @@ ROWS = {
     ),
     "evaluate": Row("evaluate {run} {out}", "data", _scores, copy_of="bare"),
     "tune": Row(f"tune {{data}} {_PAPER} --epochs 1 --trials 2 --no-dashboard --out {{out}}", "study", _study),
+    "diagnose": Row("diagnose reference {records} --report {out}", "report.html"),
 }

@@ -77,7 +77,9 @@ def test_a_local_search_stays_on_loopback_resumes_and_outlives_a_divergence(
     assert score == pytest.approx(max(trial.score for trial in study.trials), abs=1e-6)
     assert b"validation_nagma" in next(study.logs_of(study.best).glob("events.out.tfevents.*")).read_bytes()
     assert (tmp_path / "search.png").exists()
+    (study.best_run / "results.json").unlink()
     assert tune(dataset, tmp_path, TINY, address=silent_address, **SEARCH).trials == study.trials  # needs no Ray
+    assert (study.best_run / "results.json").exists()
 
 
 def test_a_search_through_an_address_runs_on_both_nodes(dataset, tmp_path, monkeypatch):

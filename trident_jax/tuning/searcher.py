@@ -13,9 +13,8 @@ from ray.tune.search.bayesopt import BayesOptSearch
 from scipy.stats import qmc
 
 from trident_jax.tuning.space import SPACE, decode
-from trident_jax.tuning.study import Study, Trial
+from trident_jax.tuning.study import METRIC, Study, Trial
 
-METRIC = "nagma"
 _MOST_OPENING = 10
 _REPEAT = 0.02  # points of the unit cube this close would teach nothing new
 

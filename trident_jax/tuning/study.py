@@ -9,9 +9,10 @@ from sim.errors import InputError
 from sim.schema import Schema
 from trident_jax.progress import say
 from trident_jax.storage import Format, UnfinishedError, read_json, require_space, write_json
-from trident_jax.training.run import BEST_TRIAL, TRIALS, check_run
+from trident_jax.training.run import BEST_TRIAL, RUN, TRIALS, check_run
 
 STUDY = Format("study", 1, "trident tune")
+METRIC = "nagma"
 
 
 class Trial(Schema):
@@ -103,12 +104,17 @@ class Study:
 
     def keep_best(self, best: Trial) -> None:
         """Copy the best trial's run, unless that is done. The copy appears whole or not at all."""
-        if not self.best_run.exists():
-            copy = self.folder / f".{BEST_TRIAL}"
-            shutil.rmtree(copy, ignore_errors=True)
-            run = self.run_of(best)
-            require_space(self.folder, sum(file.stat().st_size for file in run.rglob("*")))
-            shutil.copytree(run, copy).rename(self.best_run)
+        run, copy = self.run_of(best), self.folder / f".{BEST_TRIAL}"
+        if (
+            self.best_run.exists()
+            and RUN.open(self.best_run)["hyperparameters"].items() >= best.hyperparameters.items()
+        ):
+            return
+        shutil.rmtree(copy, ignore_errors=True)
+        require_space(self.folder, sum(file.stat().st_size for file in run.rglob("*")))
+        shutil.copytree(run, copy)
+        shutil.rmtree(self.best_run, ignore_errors=True)
+        copy.rename(self.best_run)
 
     def _records(self) -> list[Path]:
         return list((self.folder / TRIALS).glob("trial-*.json"))

@@ -1,12 +1,11 @@
 """One trial, in a Ray worker: train, log each epoch, and record the outcome."""
 
 import shutil
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from ray import tune
-from tensorboardX import SummaryWriter
-from tensorboardX.summary import hparams
 
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.devices import keep_compilations, require_platform
@@ -15,10 +14,10 @@ from trident_jax.progress import say
 from trident_jax.training.run import Epoch
 from trident_jax.training.train import train
 from trident_jax.training.trainer import DivergedError
-from trident_jax.tuning.searcher import METRIC
-from trident_jax.tuning.study import Study, Trial
+from trident_jax.tuning.logs import TrialLog
+from trident_jax.tuning.study import METRIC, Study, Trial
 
-_LOGGED = ("training_loss", "validation_loss", "validation_nagma")
+_LOGGED = {"training_loss", "validation_loss", "validation_nagma"}
 
 
 @dataclass(frozen=True)
@@ -40,22 +39,17 @@ def run_trial(config: dict[str, Any], task: Task) -> None:
     # The features are made now, so that they count against no trial's time cap.
     task.design.training_examples(task.dataset, 0)
     task.design.examples(task.dataset, "validation")
-    with SummaryWriter(str(task.study.logs_of(trial))) as log:
+    with closing(TrialLog(task.study.logs_of(trial))) as log:
         trial = _train(task, trial, log)
-        for summary in hparams(trial.hyperparameters, {METRIC: trial.score}):
-            log.file_writer.add_summary(summary)
-        log.add_scalar(METRIC, trial.score)
+        log.conclude(trial.hyperparameters, {METRIC: trial.score})
     task.study.record(trial)
     say(str(trial))
     tune.report({METRIC: trial.score, "message": str(trial), "ended": True})
 
 
-def _train(task: Task, trial: Trial, log: SummaryWriter) -> Trial:
+def _train(task: Task, trial: Trial, log: TrialLog) -> Trial:
     def on_epoch(epoch: Epoch) -> None:
-        for name in _LOGGED:
-            if (value := getattr(epoch, name)) is not None:
-                log.add_scalar(name, value, epoch.epoch)
-        log.flush()
+        log.add(epoch.model_dump(include=_LOGGED, exclude_none=True), epoch.epoch)
         tune.report({METRIC: epoch.validation_nagma or 0.0, "message": f"Trial {trial.number}. {epoch}"})
 
     folder = task.study.run_of(trial)

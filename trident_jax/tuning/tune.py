@@ -1,8 +1,9 @@
 """`tune`: from a data set to a study, and its best run."""
 
+import logging
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,18 @@ class _Reporter(ray.tune.Callback):
         return {}  # Tune pickles its callbacks, and a progress bar cannot be
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Tune prints a banner, and logs the traceback of each trial's error, which it also returns."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with redirect_stdout(StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
 def _search(task: Task, trials: int, parallel: int | None, seed: int) -> None:
     study, share = task.study, share_out(task.platform, parallel)
     searcher = StudySearcher(study, trials, share.parallel, seed, task.design.training_defaults())
@@ -94,7 +107,7 @@ def _search(task: Task, trials: int, parallel: int | None, seed: int) -> None:
 
     scratch = study.folder / "ray"
     shutil.rmtree(scratch, ignore_errors=True)
-    with progress("Trials", trials, len(study.ended)) as advance, redirect_stdout(StringIO()):  # Tune's own banner
+    with progress("Trials", trials, len(study.ended)) as advance, _quiet():
         results = ray.tune.Tuner(
             ray.tune.with_resources(trident_trial, share.resources),
             tune_config=ray.tune.TuneConfig(
