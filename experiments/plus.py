@@ -3,6 +3,9 @@
 Each part is kept in `--out` once it is done, so repeating the command resumes it.
 """
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +19,7 @@ from sklearn.linear_model import LogisticRegression
 
 from experiments.command import run_experiment
 from experiments.independent import OpenSeesCase
+from experiments.large_bridge import continuous_truss
 from experiments.results import save_figures
 from experiments.train import paper_dataset
 from sim.errors import InputError
@@ -23,6 +27,7 @@ from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.simulate import simulate
 from trident_jax.devices import use_hardware
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures
+from trident_jax.mechanics.files import write_bridge
 from trident_jax.networks.interface import Findings, Labels
 from trident_jax.planning.sensors import propose_sensors
 from trident_jax.storage import read_json, write_json
@@ -121,6 +126,23 @@ class Study:
         bench = Bench(train(dataset, self.out / "pony-plus", {"name": "plus", "cases": 240}), dataset)
         return {"one_passage": bench.scores("single", 150), "pooled": bench.scores("pooled", 50, **POOLED)}
 
+    def large_bridge(self) -> Figures:
+        """The 360-node truss, trained with the defaults by the command itself, whose memory and time are taken."""
+        write_bridge(continuous_truss(), self.out / "large.toml", overwrite=True)
+        dataset, run = simulate(self.out / "large.toml", out=self.out / "large", passages=528), self.out / "large-plus"
+        command = subprocess.Popen([sys.executable, "-m", "trident_jax", "train", dataset.folder, "--out", run])
+        _, _, usage = os.wait4(command.pid, 0)
+        bench, sound = Bench(Run.open(run), dataset), np.ones(len(dataset.recipe.bridge.members))
+        return {
+            "training": {
+                "peak_gb": usage.ru_maxrss * 1024 / 1e9,
+                "cpu_minutes": (usage.ru_utime + usage.ru_stime) / 60,
+            },
+            "one_passage": bench.scores("single", 16),
+            "sound": bench.scores("sound", 12, skip=100, left=sound),
+            "pooled": bench.scores("pooled", 4, **POOLED),
+        }
+
     def smallest_loss(self) -> Figures:
         """Ten members at a time lose 4-99%, evenly in the logarithm. A logistic curve gives the 90% point."""
 
@@ -180,7 +202,7 @@ def _reliability(findings: Findings, damaged: np.ndarray) -> Figures:
 
 PARTS = (
     *("one_passage", "pooled", "fewer_sensors", "sound", "paper", "paper_race"),
-    *("second_bridge", "opensees", "smallest_loss", "field_race"),
+    *("second_bridge", "opensees", "smallest_loss", "field_race", "large_bridge"),
 )
 
 
