@@ -11,10 +11,12 @@ import pyuff
 from nptdms import ChannelObject, TdmsWriter
 
 from sim.units import GRAVITY
-from trident_jax.datasets.draws import Draws
-from trident_jax.datasets.recipe import Recipe
-from trident_jax.datasets.solve import accelerations
+from trident_jax.datasets.draws import Draws, draw_passages
+from trident_jax.datasets.recipe import Recipe, make_recipe
+from trident_jax.datasets.solve import accelerations, records
 from trident_jax.records.record import Record
+
+_STRUCTURE = 2_000_000  # in no data set
 
 
 def traffic(recipe: Recipe, draws: Draws, start: datetime, slot: float) -> Iterator[Record]:
@@ -94,3 +96,18 @@ def write_uff(path: Path, record: Record) -> None:
 
 
 WRITERS = {".csv": write_csv, ".dat": write_toa5, ".npz": write_npz, ".tdms": write_tdms, ".uff": write_uff}
+
+
+def write_passages(folder: Path, count: int, suffix: str = ".npz", sound: bool = False) -> None:
+    """A file a day, each of one passage over the same damaged reference truss, or over it while it was `sound`."""
+    recipe, first = make_recipe(), datetime(2024, 1 if sound else 6, 1)
+    folder.mkdir(parents=True)
+    for day, record in enumerate(records(recipe, draw_passages(recipe, _STRUCTURE, np.arange(count), sound))):
+        WRITERS[suffix](folder / f"{day:03}{suffix}", replace(record, start=first + timedelta(day)))
+
+
+def write_traffic(path: Path, count: int, slot: float = 12.0) -> None:
+    """One recording of the same bridge, with a vehicle every `slot` s, in the format of the path's suffix."""
+    recipe = make_recipe()
+    draws = draw_passages(recipe, _STRUCTURE, np.arange(count))
+    WRITERS[path.suffix](path, joined(traffic(recipe, draws, datetime(2024, 3, 14, 8), slot)))

@@ -12,6 +12,7 @@ from sim.errors import InputError
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.recipe import make_recipe
 from trident_jax.datasets.solve import records
+from trident_jax.screening import wiring
 from trident_jax.screening.survey import Surveyor
 
 FIRST = 3_000_000
@@ -127,3 +128,10 @@ def test_a_record_unlike_the_runs_is_refused(surveyor, record, fault, cause):
 def test_a_record_in_other_units_is_refused(surveyor, record, factor, cause):
     with pytest.raises(InputError, match=f"{cause}.*wrong units"):
         left_out(surveyor, replace(record, values=factor * record.values))
+
+
+def test_many_channels_are_checked_in_stretches_and_a_swap_between_them_is_found(surveyor, record, monkeypatch):
+    monkeypatch.setattr(wiring, "_STRETCH", 18)
+    assert left_out(surveyor, record) == {}
+    swapped = altered(record, ["BR1.z", "BL5.z"], lambda values: values[:, ::-1])
+    assert left_out(surveyor, swapped) == {"BR1.z": "swapped", "BL5.z": "swapped"}

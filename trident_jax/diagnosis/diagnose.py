@@ -5,8 +5,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from sim.errors import InputError
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
 from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm
@@ -79,7 +77,7 @@ class _Examiner:
         passages, omissions = self.surveyor.pooled(self._apart_from_baseline(surveys))
         omissions += self.baseline_omissions
         if self.baseline:
-            passages = replace(passages, channels=np.intersect1d(passages.channels, self.baseline.channels))
+            passages = replace(passages, channels=tuple(sorted({*passages.channels} & {*self.baseline.channels})))
         try:
             nodes, members = self._assess(self.run, passages)
         except InputError as error:
@@ -107,7 +105,7 @@ class _Examiner:
                 advance(1)
 
     def _assess(self, run: Run, passages: Pool) -> tuple[dict[str, Node], dict[str, Member] | None]:
-        if not len(passages.channels):
+        if not passages.channels:
             raise InputError(f"{passages.passages[0].record}: the records share no sound channel. Try --each.")
         findings = run.assess(passages, replace(self.baseline, channels=passages.channels))
         return name_findings(findings, run.recipe.bridge)
@@ -121,7 +119,7 @@ class _Examiner:
 
     def _trend(self, passages: Pool, whole: bool) -> Iterator[Period]:
         """Every period, or only the latest."""
-        periods = [replace(passages, passages=group) for group in periods_of(passages.passages)]
+        periods = [replace(passages, passages=tuple(group)) for group in periods_of(passages.passages)]
         for period in periods if whole else periods[-1:]:
             assert period.span
             try:
@@ -144,7 +142,7 @@ def _examining(
             sound, omissions = surveyor.pooled(surveyor.survey_all(baseline))
             omissions = [omission._replace(reason=f"in the baseline, {omission.reason}") for omission in omissions]
         else:
-            sound, omissions = Pool(surveyor.store, [], np.arange(0)), []
+            sound, omissions = Pool(surveyor.store, (), ()), []
         yield _Examiner(run, surveyor, sound, omissions)
 
 

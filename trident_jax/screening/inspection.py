@@ -12,7 +12,7 @@ from trident_jax.screening.omissions import commonest
 from trident_jax.screening.recording import Recording
 from trident_jax.screening.spectrum import Spectrum, among
 from trident_jax.screening.typical import Typical, moving_channels
-from trident_jax.screening.wiring import Wiring
+from trident_jax.screening.wiring import Wiring, misfit_of, stretches
 
 UNLIKE = (
     "its channels do not move together as this bridge's do: swapped axes or channels, another bridge, "
@@ -77,16 +77,19 @@ class Inspection:
             raise SetAside(problem)
         if levels.noiseless:  # then the floor is the bridge's own motion, and tells nothing of a gain
             found = found._replace(floor=0 * found.floor)
-        names = self._names[self.places].tolist()
-        wiring = Wiring(found, among(self._typical.pattern, self.places), names)
-        wild = {names[i]: fault for i, fault in levels.faults().items()}
-        while len(self.places) > 1 and (faults := _next_faults(wiring, wild)):
-            if len(names) - len(self.places) > _MOST_FAULTS * len(names):
-                raise SetAside(UNLIKE)
-            self._drop(faults)
-            wiring.drop(list(faults))
+        self._check_wiring(found, levels.faults())
+
+    def _check_wiring(self, found: Spectrum, wild: readings.Faults) -> None:
+        names, typical = self._names[self.places].tolist(), self._typical
+        wirings = stretches(found, among(typical.pattern, self.places), names, typical.along[self.places])
+        for wiring in wirings:
+            while len(wiring.names) > 1 and (faults := _next_faults(wiring, {names[i]: wild[i] for i in wild})):
+                if len(names) - len(self.places) > _MOST_FAULTS * len(names):
+                    raise SetAside(UNLIKE)
+                self._drop({i: faults[name] for i, name in enumerate(self._names[self.places]) if name in faults})
+                wiring.drop(faults)
         margin = _MISFIT if len(self.places) > 0.7 * len(self._names) else _MISFIT_OF_FEW
-        if wiring.misfit > margin + max(0, float(self._typical.misfit)):
+        if misfit_of(wirings) > margin + max(0, float(typical.misfit)):
             raise SetAside(UNLIKE)
 
     def _drop(self, faults: readings.Faults) -> None:
@@ -101,12 +104,10 @@ class Inspection:
             raise SetAside(f"most channels are faulty, such as {example}, which is {usual}")
 
 
-def _next_faults(wiring: Wiring, wild: dict[str, str]) -> readings.Faults:
-    """Channels at `wild` levels come first, unless their being in the wrong place explains that."""
+def _next_faults(wiring: Wiring, wild: dict[str, str]) -> dict[str, str]:
+    """By name. Channels at `wild` levels come first, unless their being in the wrong place explains that."""
     mistake = wiring.likeliest_mistake()
     if mistake and not mistake.channels:
         raise SetAside(f"{mistake.reason}. Give each its direction in a channel map")
     faults = dict.fromkeys(mistake.channels, mistake.reason) if mistake else {}
-    return (
-        faults if len(faults) > 1 else {i: wild[name] for i, name in enumerate(wiring.names) if name in wild} or faults
-    )
+    return faults if len(faults) > 1 else {name: wild[name] for name in wiring.names if name in wild} or faults

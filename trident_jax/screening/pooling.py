@@ -28,7 +28,7 @@ def pool(store: Store, passages: Sequence[Passage]) -> tuple[Pool, list[Omission
             omissions.append(passage.omitted(f"{store.channels[missed[0]]} is {fault}"))
     omissions += filter(None, (_lost(store, passages, sound[:, i], i) for i in np.flatnonzero(~shared).tolist()))
     kept = [passage for passage, keep in zip(passages, whole.tolist(), strict=True) if keep]
-    return Pool(store, kept, np.flatnonzero(shared)), omissions
+    return Pool(store, tuple(kept), tuple(np.flatnonzero(shared).tolist())), omissions
 
 
 def _distinct(passages: Sequence[Passage]) -> tuple[list[Passage], list[Omission]]:

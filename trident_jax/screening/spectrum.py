@@ -44,10 +44,13 @@ class Spectrum(NamedTuple):
         """In all bands together (m²/s⁴)."""
         return self.bins @ np.einsum("bii->bi", self.covariance)
 
+    def keeping(self, channels: Int[np.ndarray, " kept"]) -> Self:
+        return self._replace(covariance=among(self.covariance, channels), floor=self.floor[channels])
+
 
 def among(matrices: Float[np.ndarray, "band all all"], channels: Int[np.ndarray, " kept"]) -> np.ndarray:
     """The rows and columns of some channels, given in ascending order."""
-    return matrices if len(channels) == matrices.shape[1] else matrices.take(channels, 1).take(channels, 2)
+    return matrices if len(channels) == matrices.shape[1] else matrices[:, channels[:, None], channels]
 
 
 def _between_peaks(sizes: Float[np.ndarray, "channel bin"]) -> Float[np.ndarray, " channel"]:

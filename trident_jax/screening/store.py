@@ -63,7 +63,7 @@ class Store:
         digest = hashlib.sha256(values[:, ::16].tobytes()).digest()
         return Passage(record, seconds, start, channels, faults, position, digest)
 
-    def read(self, passage: Passage, channels: Int[np.ndarray, " shared"]) -> Record:
+    def read(self, passage: Passage, channels: Sequence[int]) -> Record:
         self._file.seek(passage.position)
         values = np.frombuffer(self._file.read(4 * len(passage.channels) * self._samples), np.float32)
         values = values.reshape(-1, self._samples)[np.searchsorted(passage.channels, channels)]
@@ -73,11 +73,11 @@ class Store:
 
 @dataclass(frozen=True)
 class Pool(Sequence[Record]):
-    """Passages on the same channels, each read from the store when it is asked for."""
+    """Passages on the same channels, each read from the store when it is asked for. Hashable, for caches."""
 
     store: Store
-    passages: Sequence[Passage]
-    channels: Int[np.ndarray, " shared"]
+    passages: tuple[Passage, ...]
+    channels: tuple[int, ...]  # places in the store's channels, ascending
 
     @property
     def span(self) -> tuple[datetime, datetime] | None:

@@ -14,10 +14,10 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.hardware import cache_folder
 from trident_jax.progress import progress, say
 from trident_jax.screening.spectrum import Spectrum, band_edges
-from trident_jax.screening.wiring import Wiring
+from trident_jax.screening.wiring import misfit_of, stretches
 from trident_jax.storage import replacing
 
-_VERSION = 5  # of the cached figures
+_VERSION = 6  # of the cached figures
 _USUAL, _EXTREME = 32, 24  # passages as in training, and with a smooth road or the severest damage
 _WORST = 8  # further passages, with the most members broken, which set the limit of misfit
 _ANY_MOTION = 0.03  # share of the power in motion that strains any member, which a few passages cannot all show
@@ -27,6 +27,7 @@ class Typical(NamedTuple):
     """Levels are RMS values (m/s²) in the bands, without noise. Channels are those that can move."""
 
     edges: Int[np.ndarray, " edge"]  # of the bands
+    along: Float[np.ndarray, " channel"]  # m, each channel's x
     level: Float[np.ndarray, " channel"]  # in the median passage
     lowest: Float[np.ndarray, " channel"]  # over all passages, each scaled to the median one's loudness
     highest: Float[np.ndarray, " channel"]
@@ -76,14 +77,15 @@ def _summarise(recipe: Recipe) -> Typical:
     frequencies, shapes = lowest_modes(recipe.model, len(recipe.model.dynamic))
     edges = band_edges(recipe.samples, frequencies[0] / recipe.rate)
     centres = np.sqrt(edges[:-1] * edges[1:]) / recipe.duration  # Hz
-    read = shapes[np.divmod(sensors.dofs[~sensors.restrained, 0], 6)]
+    nodes, axes = np.divmod(sensors.dofs[~sensors.restrained, 0], 6)
+    read, along = shapes[nodes, axes], np.array(list(recipe.bridge.nodes.values()))[nodes, 0]
     pattern = _ANY_MOTION * _unit_trace(np.stack([read / (frequencies**2 + f**2) @ read.T for f in centres]))
 
     powers, passages = [], (Spectrum.of(values, edges) for values in _passages(recipe))
     for spectrum in islice(passages, _USUAL + _EXTREME):
         pattern += _unit_trace(spectrum.covariance) / (_USUAL + _EXTREME)
         powers.append(spectrum.power)
-    misfit = max(Wiring(spectrum, pattern, moving_channels(recipe)).misfit for spectrum in passages)
+    misfit = max(misfit_of(stretches(spectrum, pattern, moving_channels(recipe), along)) for spectrum in passages)
 
     levels = np.sqrt(powers)
     level = np.median(levels[:_USUAL], axis=0)
@@ -94,6 +96,7 @@ def _summarise(recipe: Recipe) -> Typical:
     ringing = min(recipe.duration, np.log(4) / (2 * 0.01 * 2 * np.pi * frequencies[0]))
     return Typical(
         edges,
+        along,
         level,
         scaled.min(0),
         scaled.max(0),

@@ -6,7 +6,7 @@ given all the others, is (Py)ᴬᵀ Pᴬᴬ⁻¹ (Py)ᴬ: about 1 a channel wher
 differently in each band. A fault is a mistake whose undoing takes the surprise away in every band.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import permutations, product
 from typing import NamedTuple
 
@@ -24,16 +24,17 @@ _AGAINST = 3.0  # the weight of a band that speaks against a fault, beside 1 for
 _SUSPECTS = 4  # the most surprising channels, which are tried in other places
 _FAINT = 0.25  # of a channel's usual power; below this its sign is not judged
 _SOUND_MISFIT = 0.3
+_STRETCH = 72  # channels of a long bridge that are taken together, since the work grows as the cube of their number
 _GAIN_SCATTER = 0.04
 _ENOUGH_BINS = 16  # for a band to count in full
 _CALM = 0.5  # added to every surprise, so that a chance low one counts for little
-_GAINS = np.outer([1, -1], 1.15 ** np.r_[-50:-2, 3:51]).ravel()  # 1.5 to 1,000 times too large or too small
+_GAINS = np.outer([1, -1], 1.15 ** np.r_[-50:-4, 5:51]).ravel()  # 2 to 1,000 times too large or too small
 _TURNS = np.array([np.diag(signs)[list(to)] for to in permutations(range(3)) for signs in product((1, -1), repeat=3)])
 
 
 class Mistake(NamedTuple):
     evidence: float
-    channels: list[int]  # empty for a mistake in the whole record
+    channels: list[str]  # empty for a mistake in the whole record
     reason: str
 
 
@@ -58,18 +59,24 @@ class Wiring:
         return np.maximum(0, _diagonal(self._errors) / _diagonal(self._precision))
 
     @property
+    def suspicion(self) -> Float[np.ndarray, " channel"]:
+        """The mean logarithm of the surprise."""
+        return np.average(np.log(_CALM + self.surprise), 0, self._weight)
+
+    @property
     def misfit(self) -> float:
         """Damage surprises a few channels; another bridge surprises most."""
-        return float(np.quantile(np.average(np.log(_CALM + self.surprise), 0, self._weight), 0.7))
+        return float(np.quantile(self.suspicion, 0.7))
 
     def likeliest_mistake(self) -> Mistake | None:
-        suspects = np.argsort(-self._weight @ np.log(_CALM + self.surprise))[:_SUSPECTS]
+        suspects = np.argsort(-self.suspicion)[:_SUSPECTS]
         alone = [self._reversed(), self._dead(suspects[0]), self._scaled()]
         best = max([*alone, *self._swapped(suspects), *self._turned(suspects), self._all_turned()])
         return best if best.evidence > _SURE else None
 
-    def drop(self, channels: list[int]) -> None:
+    def drop(self, names: Iterable[str]) -> None:
         """Predict without these channels from now on."""
+        channels = [self.names.index(name) for name in names]
         share = self._precision[:, :, channels] @ np.linalg.inv(self._precision[:, channels][:, :, channels])
         for matrices in (self._precision, self._mixed, self._errors):
             matrices -= share @ matrices[:, channels]
@@ -82,7 +89,7 @@ class Wiring:
 
     def _reversed(self) -> Mistake:
         evidence, i = _best(self._evidence(self.surprise, self._surprise_times(-1.0)) * ~self._faint)
-        return Mistake(evidence, [i], "reversed: it moves against its neighbours; check its sign")
+        return Mistake(evidence, [self.names[i]], "reversed: it moves against its neighbours; check its sign")
 
     def _dead(self, foremost: int) -> Mistake:
         """Severe damage can still a channel too, so little evidence will do only for the foremost of a calm record."""
@@ -90,8 +97,8 @@ class Wiring:
         plain = (np.arange(len(self.names)) == foremost) & (np.average(power, 0, self._weight) < 1.3)
         plain &= self.misfit < _SOUND_MISFIT
         after = np.maximum(power * np.maximum(_diagonal(self._precision), 0.5), ~plain)
-        evidence, i = _best(np.where(plain, 3, 0.4) * self._evidence(self.surprise, after))
-        return Mistake(evidence, [i], "dead: it shows noise, and not the passage")
+        evidence, i = _best(np.where(plain, 3, 1 / 3) * self._evidence(self.surprise, after))
+        return Mistake(evidence, [self.names[i]], "dead: it shows noise, and not the passage")
 
     def _scaled(self) -> Mistake:
         """Shrinking any channel calms it, and a softened post amplifies the node on it, but not that sensor's noise."""
@@ -103,7 +110,7 @@ class Wiring:
         evidence[(gains < 0) & (gains > -_SOFTEST_POST) & self._faint] = 0
         gain, i = np.unravel_index(evidence.argmax(), evidence.shape)
         reason = f"wrongly scaled: about {1 / _GAINS[gain]:.2g} times what the others predict"
-        return Mistake(evidence[gain, i], [int(i)], reason)
+        return Mistake(evidence[gain, i], [self.names[i]], reason)
 
     def _surprise_times(self, gain: np.ndarray | float) -> np.ndarray:
         """Each channel's surprise if it alone were multiplied by `gain`."""
@@ -114,7 +121,7 @@ class Wiring:
         pairs = np.array([(i, j) for i in suspects for j in range(len(self.names)) if i != j])
         evidence, at = _best(self._evidence_of_undoing(pairs, np.array([[0, 1], [1, 0]])))
         first, second = (self.names[i] for i in sorted(pairs[at]))
-        yield Mistake(evidence, pairs[at].tolist(), f"swapped: {first} and {second} read as each other should")
+        yield Mistake(evidence, [first, second], f"swapped: {first} and {second} read as each other should")
 
     def _turned(self, suspects: Int[np.ndarray, " suspect"]) -> Iterator[Mistake]:
         """A sensor that is mounted on its side or upside down, or two sensors in each other's places."""
@@ -126,12 +133,12 @@ class Wiring:
             evidence, turn = _best(self._evidence_of_undoing(np.array([triaxial[node]]), _TURNS))
             if len(moved := np.flatnonzero(np.diag(_TURNS[turn]) != 1)) > 1:
                 reason = f"turned: the sensor at {node} reads {_axes(_TURNS[turn])}"
-                yield Mistake(evidence, [triaxial[node][axis] for axis in moved], reason)
+                yield Mistake(evidence, [self.names[triaxial[node][axis]] for axis in moved], reason)
             if others := [other for other in triaxial if other != node]:
                 both = np.array([triaxial[node] + triaxial[other] for other in others])
                 evidence, at = _best(self._evidence_of_undoing(both, np.roll(np.eye(6), 3, axis=0)))
                 reason = f"swapped: the sensors at {node} and {others[at]} read as each other should"
-                yield Mistake(1.5 * evidence, both[at].tolist(), reason)  # ahead of a swap of one axis alone
+                yield Mistake(1.5 * evidence, [self.names[i] for i in both[at]], reason)  # ahead of one axis's
 
     def _all_turned(self) -> Mistake:
         """Every sensor has other axes than the bridge file. Reversing all three changes nothing."""
@@ -167,6 +174,31 @@ class Wiring:
         votes = np.log((_CALM + np.maximum(0, before)) / (_CALM + np.maximum(0, after))) + handicap
         votes -= np.log(np.maximum(1, after))
         return self._weight @ np.minimum(votes, _AGAINST * votes)
+
+
+def stretches(
+    found: Spectrum,
+    usual: Float[np.ndarray, "band channel channel"],
+    names: Sequence[str],
+    along: Float[np.ndarray, " channel"],
+) -> list[Wiring]:
+    """All channels together, or, if they are many, two stretches at a time by their place `along` the span.
+
+    The two ends of a swap are the most surprising channels, so stretches are paired in order of surprise.
+    """
+
+    def wiring(channels: Int[np.ndarray, " some"]) -> Wiring:
+        return Wiring(found.keeping(channels), among(usual, channels), [names[i] for i in channels])
+
+    if len(names) <= 2 * _STRETCH:
+        return [Wiring(found, usual, names)]
+    stretch = np.searchsorted(np.sort(along), along) // _STRETCH
+    ranked = sorted(np.unique(stretch), key=lambda one: -wiring(np.flatnonzero(stretch == one)).suspicion.max())
+    return [wiring(np.flatnonzero(np.isin(stretch, ranked[i : i + 2]))) for i in range(0, len(ranked), 2)]
+
+
+def misfit_of(wirings: Iterable[Wiring]) -> float:
+    return float(np.median([wiring.misfit for wiring in wirings if wiring.names]))
 
 
 def _expected(
