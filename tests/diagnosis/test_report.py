@@ -110,3 +110,12 @@ def test_the_papers_network_gives_nodes(show, diagnosis):
     trend = tuple(period._replace(members=None) for period in diagnosis.trend)
     page = show(replace(diagnosis, members=None, trend=trend))
     assert page.locator("#ranked td").all_inner_texts() == [NODE, "damaged", "97%", f"{DAMAGED}, {UNSEEN}"]
+
+
+def test_a_row_zooms_in_on_its_member_and_long_lists_fold(show, diagnosis):
+    unseen = dict.fromkeys(list(diagnosis.members)[:100], diagnosis.members[UNSEEN])
+    page = show(replace(diagnosis, members=diagnosis.members | unseen))
+    assert "61 more members" in page.inner_text("#unseen")
+    assert all(name in page.text_content("#unseen") for name in unseen)
+    page.locator("#ranked tbody tr").first.click()
+    assert page.eval_on_selector("#bridge line:last-of-type", "line => line.x1.baseVal.value") == 500

@@ -122,7 +122,9 @@ class Diagnosis:
         if self.in_doubt:
             found = f"{found or 'No alarm.'} In doubt, and not to be taken as sound: {_listed(self.in_doubt)}."
         blind = (
-            f" Of {len(self.members)} members, {len(unseen)} could not be seen: {_listed(unseen)}." if unseen else ""
+            f" Of {len(self.members):,} members, {len(unseen):,} could not be seen: {_listed(unseen)}."
+            if unseen
+            else ""
         )
         visible = [m.smallest_visible_loss for m in self.members.values() if m.status == "no damage found"]
         if found or not visible:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.diagnosis.report.view import draw
+from trident_jax.diagnosis.report.view import Point, View, draw
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
 from trident_jax.pages import render
 from trident_jax.screening.omissions import Omission
@@ -20,7 +20,8 @@ from trident_jax.storage import replacing
 _RUNNERS_UP = 5  # listed below the damaged ones
 _WORTH_LISTING = 0.01  # probability
 _FAINT = 0.25  # a member whose smallest visible loss is greater is listed among the blind spots
-_OMISSIONS_SHOWN = 12  # of one kind and reason
+_SHOWN = 12  # labels on the drawing, and omissions of one kind and reason
+_LISTED = 40  # names in a paragraph; the rest are folded away
 _SHADES = {0.0: (157, 178, 196), 0.2: (242, 201, 76), 0.6: (235, 120, 40), 1.0: (176, 16, 32)}  # by probability
 
 
@@ -28,18 +29,24 @@ def write_report(diagnosis: Diagnosis, recipe: Recipe, path: str | Path, overwri
     """Every name passes through Jinja's escaping, and the page's policy allows no script but its own."""
     script = (files(__package__) / "turn.js").read_text(encoding="utf-8")
     items: Mapping[str, Member | Node] = diagnosis.members or diagnosis.nodes
+    view = draw(recipe.bridge, {channel[:-2] for channel in diagnosis.channels})
+    ends = {name: _ends(name, diagnosis, recipe, view) for name in _ranked(items)}
+    damaged = [name for name in ends if items[name].status == "damaged"][:_SHOWN]
     page = render(
         "diagnosis/report/page.html",
         {"chance": chance, "counted": counted, "colour": colour, "percent": _percent},
         diagnosis=diagnosis,
         recipe=recipe,
         network="The paper's network" if diagnosis.members is None else "Trident+",
-        ranked=_ranked(items),
+        ranked=list(ends),
+        ends=ends,
+        labelled=sorted(damaged, key=lambda name: ends[name][0].x),
         faint=_faint(diagnosis.members or {}),
         followed=_followed(diagnosis, items),
         omissions=_grouped(diagnosis.left_out),
-        shown=_OMISSIONS_SHOWN,
-        view=draw(recipe.bridge, {channel[:-2] for channel in diagnosis.channels}),
+        shown=_SHOWN,
+        listed_in_full=_LISTED,
+        view=view,
         shades=_SHADES,
         today=date.today(),
         script=script,
@@ -65,9 +72,15 @@ def _ranked(items: Mapping[str, Member | Node]) -> list[str]:
     return [name for name in names if items[name].status in ("damaged", "in doubt")] + others[:_RUNNERS_UP]
 
 
+def _ends(name: str, diagnosis: Diagnosis, recipe: Recipe, view: View) -> list[Point]:
+    """Of a member, or a node twice."""
+    return [view.points[node] for node in (recipe.bridge.members[name].nodes if diagnosis.members else (name, name))]
+
+
 def _faint(members: Mapping[str, Member]) -> list[str]:
     seen = [name for name, m in members.items() if m.status == "no damage found" and m.smallest_visible_loss > _FAINT]
-    return sorted(seen, key=lambda name: -members[name].smallest_visible_loss)
+    seen.sort(key=lambda name: -members[name].smallest_visible_loss)
+    return [f"{name} ({_percent(members[name].smallest_visible_loss)})" for name in seen]
 
 
 def _followed(diagnosis: Diagnosis, items: Mapping[str, Member | Node]) -> list[str]:
@@ -79,8 +92,9 @@ def _followed(diagnosis: Diagnosis, items: Mapping[str, Member | Node]) -> list[
 
 def _grouped(omissions: tuple[Omission, ...]) -> list[list[Omission]]:
     """What was left out for one reason goes together, since a long recording has hundreds of passages."""
-    groups = defaultdict(list)
+    groups, many = defaultdict(list), sum(omission.kind == "channel" for omission in omissions) > _SHOWN
     for omission in omissions:
         figureless = "".join(filter(str.isalpha, omission.reason))
-        groups[omission.kind, figureless if omission.kind == "passage" else omission.reason].append(omission)
+        alike = omission.kind == "passage" or (omission.kind == "channel" and many)
+        groups[omission.kind, figureless if alike else omission.reason].append(omission)
     return sorted(groups.values(), key=lambda group: ("channel", "record", "passage", "note").index(group[0].kind))
