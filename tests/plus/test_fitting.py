@@ -18,6 +18,7 @@ from trident_jax.fitting import alignment, damage, likelihood, spectra, transfer
 from trident_jax.fitting.fit import as_built, fit
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.likelihood import Likelihood
+from trident_jax.fitting.linearised import linearise
 from trident_jax.fitting.structure import Structure, structure_of
 from trident_jax.networks.alarms import alarm_threshold, platt
 
@@ -34,7 +35,7 @@ def at_truth(recipe, structure):
     found = structure.spectra_of(Case(3, draws.left[0]).records(recipe)[0], structure.moving)
     truth, levels = truth_of(structure, draws), None
     for _ in range(6):
-        near = Likelihood(structure.linearise(truth, found), found, levels)
+        near = Likelihood(linearise(structure, truth, found), found, levels)
         levels = near.better_levels(1)
     return truth, near
 
@@ -59,7 +60,7 @@ def test_the_gradient_is_that_of_the_likelihood(at_truth, structure):
     sharp = near.spectra._replace(smear=0 * near.spectra.smear)  # the gradient holds the smear's own loads fixed
 
     def at(parameters):
-        return Likelihood(structure.linearise(parameters, sharp), sharp, near.levels)
+        return Likelihood(linearise(structure, parameters, sharp), sharp, near.levels)
 
     gradient = at(start).gradient()[: len(truth)]
     for group in structure.split(np.arange(len(truth))):
@@ -115,7 +116,7 @@ def test_the_short_cuts_of_a_large_bridge_change_little(long_truss, monkeypatch)
     structure = structure_of(long_truss.model, long_truss.samples, long_truss.rate)
     draws = draw_passages(long_truss, 3)
     found = structure.spectra_of(records(long_truss, draws), structure.moving)
-    at = structure.linearise(truth_of(structure, draws), found)
+    at = linearise(structure, truth_of(structure, draws), found)
     near = Likelihood(at, found, Likelihood(at, found).better_levels(1))
 
     assert len(at.inputs) > 2 * len(found.bins)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trident_jax.cli.diagnosis import Dates
-from trident_jax.cli.options import Json, Overwrite, print_json
+from trident_jax.cli.options import BridgeFile, Dates, Json, Overwrite, print_json
 
 app = typer.Typer()
 
@@ -16,7 +15,7 @@ Rate = Annotated[float, typer.Option(help="The sample rate (Hz) of the run to be
 @app.command()
 def sensors(
     count: Annotated[int, typer.Option(help="How many accelerometers.")],
-    bridge: Annotated[Path | None, typer.Argument(help="A bridge file; the reference truss by default.")] = None,
+    bridge: BridgeFile = None,
     single_axis: Annotated[
         bool, typer.Option("--single-axis", help="Place single axes, not triaxial sensors.")
     ] = False,
@@ -41,7 +40,7 @@ def update(
     out: Annotated[Path, typer.Option(help="The new bridge file.")],
     total_mass: Annotated[float | None, typer.Option(help="The bridge's mass (kg); the file's by default.")] = None,
     channels: Annotated[Path | None, typer.Option(metavar="MAP", help="A channel map (TOML).")] = None,
-    dates: Annotated[Dates | None, typer.Option(help="How to read dates such as 01/02/2024.")] = None,
+    dates: Dates = None,
     rate: Rate = 1000,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -58,7 +57,7 @@ def update(
         out,
         total_mass=total_mass,
         channels=channels,
-        dates=dates.value if dates else None,
+        dates=dates,
         rate=rate,
         overwrite=overwrite,
     )

@@ -13,8 +13,8 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from trident_jax.fitting.columns import Columns, as_real, joined, power, rotate, trace, turns
+from trident_jax.fitting.linearised import Linearised
 from trident_jax.fitting.spectra import Spectra, smooth
-from trident_jax.fitting.structure import Linearised
 from trident_jax.fitting.transfer import Transfer, modal_forces
 
 _MODEL_ERROR = 0.015  # of a band's RMS, or its smear over its frequency if that is more: never taken to be explained

@@ -10,6 +10,7 @@ from trident_jax.fitting.alignment import aligned
 from trident_jax.fitting.curvature import Curvature, Matrix, Parameters
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.likelihood import Levels, Likelihood
+from trident_jax.fitting.linearised import linearise
 from trident_jax.fitting.spectra import Spectra
 from trident_jax.fitting.structure import Structure
 
@@ -41,9 +42,7 @@ class Scoring:
 
     def at(self, parameters: Parameters, step: int) -> tuple[Parameters, Matrix]:
         likelihood = self._likelihood(parameters)
-        near = likelihood.misfit < _NEAR
-        if not self.aligned and step >= _FIRST_ALIGNMENT and (near or step in _ALIGNMENTS):
-            self._spectra, self.aligned = aligned(likelihood), near or step == _ALIGNMENTS[-1]
+        if self._align(likelihood, step):
             likelihood = self._likelihood(parameters)
         linearised, passages = likelihood.at, len(self._spectra.transforms)
         self._levels, self.misfit = likelihood.better_levels(1.0 if step < 2 else 0.8), likelihood.misfit
@@ -64,5 +63,12 @@ class Scoring:
         curvature /= self.caution * pooling
         return gradient / (self.caution * pooling), curvature
 
+    def _align(self, likelihood: Likelihood, step: int) -> bool:
+        """Pool the passages anew if it is time to, and say whether it was."""
+        near = likelihood.misfit < _NEAR
+        if due := not self.aligned and step >= _FIRST_ALIGNMENT and (near or step in _ALIGNMENTS):
+            self._spectra, self.aligned = aligned(likelihood), near or step == _ALIGNMENTS[-1]
+        return due
+
     def _likelihood(self, parameters: Parameters) -> Likelihood:
-        return Likelihood(self._structure.linearise(parameters, self._spectra), self._spectra, self._levels)
+        return Likelihood(linearise(self._structure, parameters, self._spectra), self._spectra, self._levels)

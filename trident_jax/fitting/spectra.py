@@ -107,7 +107,7 @@ def summarise(
     stretch: Float[np.ndarray, " passage"] | float = 1.0,
     misalignment: float = _MISALIGNMENT,
 ) -> Spectra:
-    """Pool passages, each with its frequencies times its `stretch`. Memory does not grow with them."""
+    """Pool passages, each with its frequencies times its `stretch`. A band never takes more than a square matrix."""
     roots = [np.zeros((len(channels), 0), np.complex64) for _ in bands.centres]
     sketch = np.zeros((len(bands.centres), len(channels), _SKETCH), np.complex64)
     sums = np.zeros((4, len(bands.centres)))  # of 1, of the offset from the band's centre, of its square, of leakage

@@ -1,23 +1,20 @@
-"""The bridge as the fit sees it: its parameters, and its modes at one value of them.
+"""The bridge as the fit sees it: its parameters, its bands, and the matrices that no parameter changes.
 
 The parameters are, in order: the logarithm of each member's stiffness factor and of each node's mass factor; three
 overall ones (`TEMPERATURE`, `DAMPING`, `STEP`); and the logarithm of each channel's gain.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
-from jaxtyping import Complex, Float, Int
+from jaxtyping import Float, Int
 from scipy import sparse
 
-from sim.assembly import rayleigh
 from sim.errors import InputError
-from sim.host import lowest_modes, mode_solver
+from sim.host import lowest_modes
 from sim.model import Model
 from sim.units import GRAVITY
-from trident_jax.fitting.columns import rotate
 from trident_jax.fitting.loads import load_shapes
 from trident_jax.fitting.spectra import TOP, Bands, Spectra, Transforms, summarise
 from trident_jax.records.record import Record
@@ -30,83 +27,6 @@ LEAST_DAMPING = 0.002  # a bridge file may say 0, which no record shows
 _FEWEST_BANDS, _USUAL_BANDS = 8, 140
 _FEWEST_UNSTEADY, _UNSTEADY_SHARE = 4, 0.043
 _MOST_BYTES = 12e9
-_NODES = np.sqrt(3) * np.array([[-1], [0], [1]])  # Gauss-Hermite, over a band's smear
-_WEIGHTS = np.array([1, 4, 1], np.float32) / 6
-
-
-@dataclass(frozen=True)
-class Linearised:
-    """The modes, and the derivatives of their dynamic stiffness Z: a factor times Σ rowᵀ row over an item's rows."""
-
-    structure: "Structure"
-    eigenvalues: Float[np.ndarray, " mode"]  # ω²
-    shapes: Float[np.ndarray, "free mode"]
-    strain: sparse.csr_array  # row × free: every member's stretch, then the frames' other patterns
-    inertia: sparse.csr_array  # dynamic × free: a root of the mass
-    inputs: Float[np.ndarray, "mode deck"]
-    outputs: Float[np.ndarray, "channel mode"]
-    acceleration: Complex[np.ndarray, "mode band"]  # ω² / Z, averaged over the band's smear
-    unsteady: Float[np.ndarray, "mode band"]  # and its variance there
-    adjoint_flexibility: Complex[np.ndarray, "mode band"]  # −1 / conj(Z)
-    stiffness_factor: Complex[np.ndarray, " band"]
-    mass_factor: Complex[np.ndarray, " band"]
-    overall: Complex[np.ndarray, "3 mode band"]  # dZ is diagonal for these
-
-    @cached_property
-    def member_rows(self) -> Float[np.ndarray, "row mode"]:
-        return self.strain @ self.shapes
-
-    @cached_property
-    def mass_rows(self) -> Float[np.ndarray, "dynamic mode"]:
-        return self.inertia @ self.shapes
-
-    @property
-    def _stretch(self) -> Float[np.ndarray, "member mode"]:
-        return self.member_rows[: self.structure.members]
-
-    @property
-    def leverage(self) -> Float[np.ndarray, " member"]:
-        """The member's share of the stiffness between its ends; 1 if it is alone."""
-        return self._stretch**2 @ (1 / self.eigenvalues)
-
-    @property
-    def seen_leverage(self) -> Float[np.ndarray, " member"]:
-        """The part of that in motion that the channels read."""
-        yielding = (self.outputs / self.eigenvalues).astype(np.float32).T
-        return np.vecdot(self._stretch @ self.unmix, self._stretch @ yielding)
-
-    @property
-    def stretch_frequency(self) -> Float[np.ndarray, " member"]:
-        """Hz at which the member's two ends alone would vibrate on it."""
-        return np.linalg.norm(self._stretch, axis=1) / (2 * np.pi)
-
-    @cached_property
-    def unmix(self) -> Float[np.ndarray, "mode channel"]:
-        """The motion of least strain energy that gives a set of readings."""
-        half = self.outputs / np.sqrt(self.eigenvalues)
-        flexibility = half @ half.T
-        flexibility[np.diag_indices(len(half))] *= 1 + 1e-9
-        return (np.linalg.solve(flexibility, half) / np.sqrt(self.eigenvalues)).T.astype(np.float32)
-
-    def adjoint(
-        self, readings: Complex[np.ndarray, "channel column"], band: Int[np.ndarray, " column"]
-    ) -> Complex[np.ndarray, "mode column"]:
-        motion = rotate(self.outputs.T, readings)
-        motion *= self.adjoint_flexibility[:, band]
-        return motion
-
-    def products(
-        self, left: Complex[np.ndarray, "mode column"], right: Complex[np.ndarray, "mode column"]
-    ) -> tuple[Complex[np.ndarray, "member column"], Complex[np.ndarray, "node column"]]:
-        """leftᵀ K right for each member, and leftᵀ M right for each node."""
-        left, right = rotate(self.shapes, left), rotate(self.shapes, right)
-
-        def summed(rows: sparse.csr_array, summing: sparse.csr_array) -> np.ndarray:
-            product = rotate(rows, left)
-            product *= rotate(rows, right)
-            return rotate(summing, product)
-
-        return summed(self.strain, self.structure.by_member), summed(self.inertia, self.structure.by_node)
 
 
 def fit_bytes(model: Model) -> int:
@@ -133,8 +53,8 @@ class Structure:
             )
         self.model = model
         self.members, self.nodes = len(model.members), len(model.nodes)
-        self._strain, self._member_of_row = _strain_rows(model)
-        self.by_member = _summing(self._member_of_row, self.members)
+        self.strain, self.member_of_row = _strain_rows(model)
+        self.by_member = _summing(self.member_of_row, self.members)
         self.by_node = _summing(model.dynamic // 6, self.nodes)
         self.sensor_noise = (model.bridge.sensors.noise * 1e-6 * GRAVITY) ** 2  # (m/s²)²/Hz
         self.moving = np.flatnonzero(~model.accelerometers.restrained)
@@ -146,7 +66,7 @@ class Structure:
                 f"at {frequencies[0]:.3g} Hz. Simulate with a higher --rate or a longer --duration."
             )
         self.load_shapes = load_shapes(model, self.bands.centres)
-        self._mass_root = _mass_root(model)
+        self.mass_root = _mass_root(model)
 
     def split(self, parameters: Float[np.ndarray, " parameter"]) -> list[np.ndarray]:
         """Views of the members', the nodes', the overall and the channels' parameters."""
@@ -178,46 +98,11 @@ class Structure:
         names = [self.model.accelerometers.names[i] for i in channels]
         return summarise(self.bands, Transforms(self.bands, records, names), channels)
 
-    def linearise(self, parameters: Float[np.ndarray, " parameter"], spectra: Spectra) -> Linearised:
-        model, solver = self.model, mode_solver(self.model)
-        stiffness, mass, overall, gains = self.split(parameters)
-        eigenvalues, moving = solver.solve(np.exp(stiffness), np.exp(mass))
-        eigenvalues = eigenvalues[:, None] * np.exp(overall[TEMPERATURE])
-        shapes = solver.expand(np.exp(stiffness), moving)
-
-        half_step = np.pi * spectra.frequency / self.bands.rate
-        warp = np.log(np.tan(half_step) / half_step)
-        omega = 2 * np.pi * (spectra.frequency + _NODES * spectra.smear) * np.exp(overall[STEP] * warp)
-        alpha, beta = rayleigh(model, max(model.bridge.damping.ratio, LEAST_DAMPING) * np.exp(overall[DAMPING]))
-        elastic, inertial = 1 + 1j * omega * beta, 1j * omega * alpha - omega**2
-        dynamic = (eigenvalues * elastic[:, None] + inertial[:, None]).astype(np.complex64)
-        accelerations = (omega[:, None] ** 2).astype(np.float32) / dynamic
-        acceleration = (_WEIGHTS[:, None, None] * accelerations).sum(axis=0)
-        viscous = 1j * dynamic[1].imag
-
-        scale = np.exp((stiffness + overall[TEMPERATURE]) / 2)[self._member_of_row]
-        outputs = np.exp(gains)[:, None] * shapes[model.accelerometers.dofs[spectra.channels, 0]]
-        return Linearised(
-            structure=self,
-            eigenvalues=eigenvalues[:, 0],
-            shapes=shapes[model.free].astype(np.float32),
-            strain=(sparse.diags_array(scale) @ self._strain).astype(np.float32),
-            inertia=(self._mass_root @ sparse.diags_array(np.exp(mass / 2)[model.free // 6])).astype(np.float32),
-            inputs=shapes[model.lanes.dofs].T.astype(np.float32),
-            outputs=outputs.astype(np.float32),
-            acceleration=acceleration,
-            unsteady=(_WEIGHTS[:, None, None] * np.abs(accelerations - acceleration) ** 2).sum(axis=0),
-            adjoint_flexibility=(-acceleration.conj() / omega[1] ** 2).astype(np.complex64),
-            stiffness_factor=elastic[1].astype(np.complex64),
-            mass_factor=inertial[1].astype(np.complex64),
-            overall=np.stack([eigenvalues * elastic[1], viscous, -warp * (2 * eigenvalues + viscous)], dtype="c8"),
-        )
-
 
 def _strain_rows(model: Model) -> tuple[sparse.csr_array, Int[np.ndarray, " row"]]:
     """The members' deformations on the free degrees of freedom, stretches first, and each row's member."""
     patterns = model.deformations.swapaxes(0, 1)
-    kind, member = np.nonzero(patterns.any(axis=2))
+    kind, member = np.nonzero(patterns.any(axis=2) | (np.arange(len(patterns)) == 0)[:, None])
     row, end = np.nonzero(patterns[kind, member])
     entries = patterns[kind, member][row, end], (row, model.member_dofs[member[row], end])
     return sparse.csr_array(entries, (len(member), model.node_dofs.size))[:, model.free], member

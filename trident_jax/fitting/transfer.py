@@ -4,7 +4,8 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from trident_jax.fitting.columns import Columns, rotate
-from trident_jax.fitting.structure import Linearised, unsteady_modes
+from trident_jax.fitting.linearised import Linearised
+from trident_jax.fitting.structure import unsteady_modes
 
 _GROUP = 64  # neighbouring modes, whose curves over the bands are few
 _TOLERANCE = 1e-4  # of those curves, far under the model's own error

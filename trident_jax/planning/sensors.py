@@ -16,6 +16,7 @@ from trident_jax.fitting.columns import rotate
 from trident_jax.fitting.fit import as_built, enough_channels
 from trident_jax.fitting.information import Sampler
 from trident_jax.fitting.likelihood import Likelihood
+from trident_jax.fitting.linearised import linearise
 from trident_jax.fitting.structure import structure_of
 from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress
@@ -100,7 +101,7 @@ class _Design:
     def __init__(self, recipe: Recipe, case: Case) -> None:
         structure = structure_of(recipe.model, recipe.samples, recipe.rate)
         spectra = structure.spectra_of(case._replace(baseline=0).records(recipe)[0], structure.moving)
-        at = structure.linearise(as_built(structure, len(structure.moving)).mean, spectra)
+        at = linearise(structure, as_built(structure, len(structure.moving)).mean, spectra)
         likelihood = Likelihood(at, spectra)
         for _ in range(3):
             likelihood = Likelihood(at, spectra, likelihood.better_levels(1))
