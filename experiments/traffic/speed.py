@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from experiments.command import run_experiment
 from experiments.results import save_figures
 from trident_jax import traffic
+from trident_jax.traffic.standin.simulation import Standin
 
 
 def timed(*arguments: object) -> dict[str, float]:
@@ -30,14 +31,18 @@ def timed(*arguments: object) -> dict[str, float]:
     }
 
 
+def calibrated(files: Standin, out: Path) -> dict[str, float]:
+    for path in files.strain.iterdir():
+        path.read_bytes()  # into the system's cache, so that the disk is not what is timed
+    return timed("trident_jax", "traffic", "calibrate", files.wim, files.strain, "--out", out)
+
+
 def main(folder: Path, trucks: int = 20_000) -> None:
     usual, large = (traffic.simulate(folder / str(n), trucks=n, months=10, seed=3) for n in (trucks, 10 * trucks))
     with TemporaryDirectory() as scratch:
-        ours, larger = (
-            timed("trident_jax", "traffic", "calibrate", files.wim, files.strain, "--out", Path(scratch) / name)
-            for name, files in (("usual", usual), ("large", large))
-        )
-    plain = timed("experiments.traffic.plain", usual.wim, usual.strain)
+        ours = calibrated(usual, Path(scratch) / "usual")
+        plain = timed("experiments.traffic.plain", usual.wim, usual.strain)
+        larger = calibrated(large, Path(scratch) / "large")
     ratios = {
         "speed_up": round(plain["seconds"] / ours["seconds"], 1),
         "ten_times_the_trucks": round(larger["seconds"] / ours["seconds"], 1),
