@@ -1,7 +1,8 @@
 """The bridge file: what a user writes, validated. SI units, x along the span, z up."""
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -73,8 +74,7 @@ class Lane(Schema):
     def _check(self) -> Self:
         if self.weights is not None and (len(self.weights) != len(self.lines) or not any(self.weights)):
             raise ValueError(f"weights needs one number for each of the {len(self.lines)} lines, not all zero")
-        nodes = [node for line in self.lines for node in line]
-        if repeated := [node for node in nodes if nodes.count(node) > 1]:
+        if repeated := _repeated(node for line in self.lines for node in line):
             raise ValueError(f"node {repeated[0]!r} is listed twice; a lane passes each node once")
         return self
 
@@ -163,9 +163,8 @@ class Bridge(Schema):
             else:
                 require_known(sensor, self.nodes, "node", item)
                 channels.extend((sensor, axis) for axis in AXES)
-        if len(set(channels)) < len(channels):
-            node, axis = next(channel for channel in channels if channels.count(channel) > 1)
-            raise ValueError(f"{item}: {node}.{axis} is listed twice; list each channel once")
+        if repeated := _repeated(map(".".join, channels)):
+            raise ValueError(f"{item}: {repeated[0]} is listed twice; list each channel once")
         return channels
 
     @model_validator(mode="after")
@@ -226,6 +225,10 @@ class Bridge(Schema):
         for before, after in pairwise(line):
             if self.nodes[after][0] <= self.nodes[before][0]:
                 raise ValueError(f"{item}: {after} does not lie beyond {before}; list each line in ascending x")
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def require_known(name: str, known: Collection[str], kind: str, item: str) -> None:

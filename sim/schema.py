@@ -81,6 +81,8 @@ def _explain(problem: Any) -> str:
             reason = f"has {len(problem['input']):,} entries; give at most {problem['ctx']['max_length']:,}"
         case "too_short":
             reason = f"has {len(problem['input']):,} entries; give at least {problem['ctx']['min_length']:,}"
+        case "less_than_equal":
+            reason = f"{problem['input']!r:.60} is over the limit; give at most {problem['ctx']['le']:,}"
         case "tuple_type":
             reason = f"{problem['input']!r:.60} is not a list; write it in square brackets"
         case "dict_type" | "model_type":

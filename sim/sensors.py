@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from sim.bridge import AXES, Bridge
 from sim.elements import Element
@@ -23,8 +23,8 @@ class Probes:
         """Channels that a support holds still. They read zero, and are masked rather than dead."""
         return np.count_nonzero(self.weights, axis=1) == 0
 
-    def read(self, motion: Float[Array, "dof column"] | Float[np.ndarray, "dof column"]) -> Any:
-        """A row for each channel, as the same kind of array as `motion`."""
+    def read(self, motion: Float[Any, "dof column"]) -> Any:
+        """A row for each channel, as the same kind of array as `motion`. Naming JAX's would import it."""
         return (motion[self.dofs] * self.weights[:, :, None].astype(motion.dtype)).sum(axis=1)
 
 

@@ -3,6 +3,8 @@
 import csv
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +50,11 @@ def test_bridge_reports_and_draws_the_reference_truss(tmp_path, capsys):
     assert imread(tmp_path / "truss.png")[..., :3].std() > 0.02
     assert "already exists" in run("bridge", "--plot", tmp_path / "truss.png")
     assert ".png" in run("bridge", "--plot", tmp_path / "truss.doc")
+
+
+def test_bridge_starts_without_jax():
+    script = "import sys, trident_jax; trident_jax.describe_bridge(); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_members_and_nodes_take_their_colours(models):
@@ -105,6 +112,8 @@ def test_a_partial_passage_is_the_start_of_the_whole(edited):
         ('BR6 = ["y"]', 'BR6 = "y"', "supports.BR6: 'y' is not a list"),
         ('BR6 = ["y"]', "BR6 = [y]", "not valid TOML"),
         ('[["BR0", "BR1", "BR2"', '[["BR0", "BR2", "BR1"', "lanes.road: BR1 does not lie beyond BR2"),
+        ('[["BR0", "BR1", "BR2"', '[["BR0", "BR1", "BR0"', "lanes.road: node 'BR0' is listed twice"),
+        ('"BR3.z"', '"BR3.z", "BR3"', "sensors.displacements: BR3.z is listed twice"),
         ('"BR3.z"', '"BR3.w"', "sensors.displacements: unknown node 'BR3.w'"),
         ("\nchord = {", "\ntime = {", "sensors.gauges.time"),
         ('type = "frame"', 'type = "truss"', "a truss member is already pinned"),

@@ -14,7 +14,7 @@ from trident_jax.datasets.simulate import simulate
 from trident_jax.networks.paper import PaperDesign
 from trident_jax.training.evaluation import evaluate
 from trident_jax.tuning import cluster
-from trident_jax.tuning import tune as tuning
+from trident_jax.tuning import search as tuning
 from trident_jax.tuning.space import decode
 from trident_jax.tuning.study import Study, Trial
 from trident_jax.tuning.tune import tune
@@ -60,14 +60,14 @@ def test_a_local_search_stays_on_loopback_resumes_and_outlives_a_divergence(
     Study(tmp_path).record(
         Trial(number=1, point=[0.5] * 6, hyperparameters=decode([0.5] * 6, {}) | {"learning_rate": 1e35})
     )
-    addresses, search = set(), tuning._search
+    addresses, search = set(), tuning.search
 
     def search_and_look(*arguments):
         search(*arguments)
         for process in psutil.Process().children(recursive=True):
             addresses.update(end.ip for link in process.net_connections() for end in (link.laddr, link.raddr) if end)
 
-    monkeypatch.setattr(tuning, "_search", search_and_look)
+    monkeypatch.setattr(tuning, "search", search_and_look)
     study = tune(dataset, tmp_path, TINY, **SEARCH)
     said = capsys.readouterr()
     assert addresses and addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trident_jax.storage import replacing
-from trident_jax.tuning.searcher import opening_trials
-from trident_jax.tuning.space import SPACE
+from trident_jax.tuning.space import SPACE, opening_trials
 from trident_jax.tuning.study import Trial
 
 _STYLES = {

@@ -12,16 +12,10 @@ from ray.tune.search import Searcher
 from ray.tune.search.bayesopt import BayesOptSearch
 from scipy.stats import qmc
 
-from trident_jax.tuning.space import SPACE, decode
+from trident_jax.tuning.space import SPACE, decode, opening_trials
 from trident_jax.tuning.study import METRIC, Study, Trial
 
-_MOST_OPENING = 10
 _REPEAT = 0.02  # points of the unit cube this close would teach nothing new
-
-
-def opening_trials(trials: int) -> int:
-    """How many trials are spread evenly before the Gaussian process chooses."""
-    return min(_MOST_OPENING, max(2, trials // 3))
 
 
 class StudySearcher(Searcher):

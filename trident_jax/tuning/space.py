@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+_MOST_OPENING = 10  # trials
+
 
 class Range(NamedTuple):
     label: str
@@ -37,3 +39,8 @@ def decode(point: Sequence[float], defaults: Mapping[str, float]) -> dict[str, f
     """The hyperparameters at a point of the unit cube, for a network with these `defaults`."""
     spans = {name: span.holding(defaults.get(name, span.low)) for name, span in SPACE.items()}
     return {name: span.at(share) for (name, span), share in zip(spans.items(), point, strict=True)}
+
+
+def opening_trials(trials: int) -> int:
+    """How many trials are spread evenly before the Gaussian process chooses."""
+    return min(_MOST_OPENING, max(2, trials // 3))
