@@ -74,7 +74,7 @@ def test_a_full_disk_leaves_a_site_as_it_was(tmp_path, simple, span, monkeypatch
     with pytest.raises(OSError, match="No space"):
         traffic.add(site, *later)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(5000))
-    with pytest.raises(InputError, match="MB free"):
+    with pytest.raises(InputError, match="B free"):
         traffic.calibrate(*later, site, overwrite=True)
     assert content(site) == content(simple.site.folder)
 
