@@ -38,6 +38,11 @@ def _two(record: Record, random: Random) -> list[str]:
     return [record.channels[i % len(record.channels)] for i in (first, first + random.integers(1, 5))]
 
 
+def _half(record: Record, random: Random) -> list[str]:
+    """As on the first of two loggers."""
+    return list(record.channels[: len(record.channels) // 2])
+
+
 def _sensors(axes: str, count: int | None = 1) -> Callable[[Record, Random], list[str]]:
     """These axes of `count` nodes, or of all that have them."""
 
@@ -77,6 +82,11 @@ RECORD_FAULTS = {
     "all only noise": _fault(lambda record, _: list(record.channels), _noise),
     "all in g": _fault(lambda record, _: list(record.channels), lambda values: values / 9.81),
     "all 9.81 times too large": _fault(lambda record, _: list(record.channels), lambda values: 9.81 * values),
+    "every x in g": _fault(_sensors("x", None), lambda values: values / 9.81),
+    "every y in g": _fault(_sensors("y", None), lambda values: values / 9.81),
+    "every z in g": _fault(_sensors("z", None), lambda values: values / 9.81),
+    "half of the channels in g": _fault(_half, lambda values: values / 9.81),
+    "half of the channels reversed": _fault(_half, np.negative),
     "every x reversed": _fault(_sensors("x", None), np.negative),
     "every y reversed": _fault(_sensors("y", None), np.negative),
     "every z reversed": _fault(_sensors("z", None), np.negative),

@@ -64,6 +64,7 @@ def test_aligned_columns_keep_their_units(table):
         ("id,mass\na,1.5\nb,inf\n", "line 3"),
         ("id;mass\na;1.234\nb;2.500\n", "line 2.*decimal mark or a thousands"),
         ('id,mass\na,"1,234"\n', "decimal mark or a thousands"),
+        pytest.param("a," * 5001 + "\n" + "1," * 5001, "5,002 columns, and the limit is 5,000", id="wide"),
         ("id,mass\né,1.5\n".encode("utf-16"), "UTF-8"),
     ],
 )

@@ -20,6 +20,7 @@ UNLIKE = (
 )
 
 _MOST_FAULTS = 0.25  # share of channels; with more, the fault is the record's
+_TWO_SENSORS = 6  # channels, which may always be faulty
 _MISFIT, _MISFIT_OF_FEW = 1.0, 2.0  # above the greatest simulated misfit, with most channels and with fewer
 
 
@@ -84,9 +85,9 @@ class Inspection:
         wirings = stretches(found, among(typical.pattern, self.places), names, typical.along[self.places])
         for wiring in wirings:
             while len(wiring.names) > 1 and (faults := _next_faults(wiring, {names[i]: wild[i] for i in wild})):
-                if len(names) - len(self.places) > _MOST_FAULTS * len(names):
-                    raise SetAside(UNLIKE)
                 self._drop({i: faults[name] for i, name in enumerate(self._names[self.places]) if name in faults})
+                if len(names) - len(self.places) > max(_TWO_SENSORS, _MOST_FAULTS * len(names)):
+                    raise SetAside(self._too_many())
                 wiring.drop(faults)
         margin = _MISFIT if len(self.places) > 0.7 * len(self._names) else _MISFIT_OF_FEW
         if misfit_of(wirings) > margin + max(0, float(typical.misfit)):
@@ -99,9 +100,14 @@ class Inspection:
         self.faults |= {int(self.places[i]): fault for i, fault in faults.items()}
         self.places, self.values = (np.delete(rows, list(faults), axis=0) for rows in (self.places, self.values))
         if len(self.places) < max(1, sum(not fault.startswith("dead") for fault in self.faults.values())):
-            usual = commonest(self.faults.values())
-            example = next(self._names[place] for place, fault in self.faults.items() if fault == usual)
-            raise SetAside(f"most channels are faulty, such as {example}, which is {usual}")
+            raise SetAside(self._too_many())
+
+    def _too_many(self) -> str:
+        usual = commonest(self.faults.values())
+        example = next(self._names[place] for place, fault in self.faults.items() if fault == usual)
+        return (
+            f"{len(self.faults):,} channels disagree with the rest or are faulty, such as {example}, which is {usual}"
+        )
 
 
 def _next_faults(wiring: Wiring, wild: dict[str, str]) -> dict[str, str]:

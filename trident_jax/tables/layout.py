@@ -56,8 +56,8 @@ def spaces_to_tabs(text: str) -> str:
 
 def find_layout(lines: list[str]) -> Layout | None:
     """The layout of a file that opens with `lines`, or None if they hold no header."""
-    if lines[0].lstrip('"').startswith("TOA5") and len(lines) > 3:
-        return _toa5_layout(lines)
+    if (toa5 := re.match(f'"*TOA5"*([{DELIMITERS}]?)', lines[0])) and len(lines) > 3:
+        return _toa5_layout(lines, toa5[1] or ",")
     split = {mark: _rows(lines, mark) for mark in DELIMITERS if any(mark in line for line in lines[:200])}
     if layout := _widest({mark: _header(rows) for mark, rows in split.items()}):
         return layout
@@ -80,11 +80,10 @@ def _widest(found: dict[str, _Candidate | None]) -> Layout | None:
     return _layout(delimiter, fitting[delimiter])
 
 
-def _toa5_layout(lines: list[str]) -> Layout:
+def _toa5_layout(lines: list[str], delimiter: str) -> Layout | None:
     """Campbell Scientific's four header lines: the station, the names, the units and the processing."""
-    delimiter = lines[0].lstrip('"')[4:].lstrip('"')[:1] or ","
-    names, units = ([cell.strip() for cell in row] for row in csv.reader(lines[1:3], delimiter=delimiter))
-    return Layout(delimiter, tuple(names), _padded(units, len(names)), 4, delimiter == ",")
+    names, units = ([cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))] for line in lines[1:3])
+    return Layout(delimiter, tuple(names), _padded(units, len(names)), 4, delimiter == ",") if names else None
 
 
 def _layout(delimiter: str, candidate: _Candidate) -> Layout:

@@ -24,6 +24,7 @@ from trident_jax.tables.stamps import DateOrder, parse_stamps
 BLOCK = 1 << 24  # characters that `stream_table` holds at once
 _HEAD_LINES = 1000  # in which the header must lie
 _LONGEST_LINE = 1 << 20
+_MOST_COLUMNS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +147,11 @@ def _layout(path: Path, text: str) -> Layout:
         raise InputError(
             f"{path}: found no row of column names with rows of values below it. "
             "Name every column, and separate the columns by a mark that the numbers do not hold."
+        )
+    if len(layout.names) > _MOST_COLUMNS:
+        raise InputError(
+            f"{path}: has {len(layout.names):,} columns, and the limit is {_MOST_COLUMNS:,}. "
+            "Give each time a row and each channel a column, and leave out unused channels."
         )
     for name, count in Counter(filter(None, layout.names)).items():
         if count > 1:
