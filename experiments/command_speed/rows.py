@@ -43,7 +43,16 @@ INPUTS: dict[str, Maker] = {
     "sound10": partial(write_passages, count=20, sound=True),
     "logged1_csv": partial(write_traffic, count=2),
     "logged10_csv": partial(write_traffic, count=20),
+    "trucks1": "traffic simulate --trucks 1000 --out {out}",
+    "trucks10": "traffic simulate --trucks 10000 --start 2013-03 --seed 1 --out {out}",
+    "site1": "traffic calibrate {trucks1}/wim.csv {trucks1}/strain --out {out}",
+    "site10": "traffic calibrate {trucks10}/wim.csv {trucks10}/strain --out {out}",
+    "history": "traffic calibrate {trucks1}/wim.csv {trucks1}/strain --out {out}",
 }
+_TRUCKS, _BOTH = (
+    "1,000 and 10,000 trucks",
+    ("{trucks1}/wim.csv {trucks1}/strain", "{trucks10}/wim.csv {trucks10}/strain"),
+)
 _NARROW = "--model paper --hidden 16 --widths 32,32"
 ROWS = {
     "bridge": Row.of("32 and 324 nodes", "bridge %s --plot {out}", "{short_toml}", "{long_toml}", ".png"),
@@ -78,4 +87,10 @@ ROWS = {
     ),
     "diagnose-each": Row.of("2 and 20 records", "diagnose reference %s --each", "{damaged1}", "{damaged10}"),
     "diagnose-logger": Row.of("a CSV of 24 and 240 s", "diagnose reference %s", "{logged1_csv}", "{logged10_csv}"),
+    "traffic-simulate": Row.of(_TRUCKS, "traffic simulate --trucks %s --out {out}", 1000, 10_000),
+    "traffic-calibrate": Row.of(_TRUCKS, "traffic calibrate %s --out {out}", *_BOTH),
+    "traffic-add": Row.of(_TRUCKS, "traffic add {history} %s", *_BOTH),
+    "traffic-waveform": Row.of(_TRUCKS, "traffic waveform {site1} %s/wim.csv --out {out}", "{trucks1}", "{trucks10}"),
+    "traffic-truck": Row.of(_TRUCKS, "traffic truck {site1} %s/strain --json", "{trucks1}", "{trucks10}"),
+    "traffic-report": Row.of(_TRUCKS, "traffic report %s --out {out}", "{site1}", "{site10}", ".html"),
 }

@@ -15,6 +15,9 @@ from experiments.workbench import Maker
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.features.mel import MelSettings
 from trident_jax.features.mel_cache import mel_cache
+from trident_jax.storage import Format
+from trident_jax.traffic.exports import STANDIN, WAVEFORMS, exporting
+from trident_jax.traffic.site.stored import Site
 from trident_jax.training.evaluation import evaluate
 from trident_jax.training.run import Run
 from trident_jax.tuning.study import Study
@@ -51,6 +54,16 @@ def _scores(folder: Path) -> object:
     return evaluate(next(path / "inputs" / "run" for path in folder.parents if (path / "inputs").is_dir()), folder)
 
 
+def _site(folder: Path) -> object:
+    site = Site.open(folder)
+    return site.ledger().to_csv(), _digest([fit.lines.values for fit in site.scale.lanes.values()])
+
+
+def _export(kind: Format, folder: Path) -> object:
+    with exporting(kind, folder, kind.open(folder), overwrite=False):
+        return {file.name: file.read_bytes() for file in folder.rglob("[!.]*.csv")}
+
+
 _PAPER = "--model paper --hidden 2 --widths 2 --batch 4"
 INPUTS: dict[str, Maker] = {
     "data": "simulate --conditions paper --passages 200 --rate 100 --out {out}",
@@ -58,6 +71,8 @@ INPUTS: dict[str, Maker] = {
     "field": "simulate {examples}/pony.toml --passages 12 --rate 100 --out {out}",
     "run": f"train {{data}} {_PAPER} --epochs 1 --out {{out}}",
     "records": partial(write_passages, count=3),
+    "trucks": "traffic simulate --trucks 60 --out {out}",
+    "site": "traffic calibrate {trucks}/wim.csv {trucks}/strain --out {out}",
 }
 ROWS = {
     "bridge": Row("bridge {examples}/pony.toml --plot {out}", "modes.png"),
@@ -78,4 +93,10 @@ ROWS = {
     "evaluate": Row("evaluate {run} {out}", "data", _scores, copy_of="bare"),
     "tune": Row(f"tune {{data}} {_PAPER} --epochs 1 --trials 2 --no-dashboard --out {{out}}", "study", _study),
     "diagnose": Row("diagnose reference {records} --report {out}", "report.html"),
+    "traffic-simulate": Row("traffic simulate --trucks 60 --out {out}", "trucks", partial(_export, STANDIN)),
+    "traffic-calibrate": Row("traffic calibrate {trucks}/wim.csv {trucks}/strain --out {out}", "site", _site),
+    "traffic-waveform": Row(
+        "traffic waveform {site} {trucks}/wim.csv --out {out}", "waveforms", partial(_export, WAVEFORMS)
+    ),
+    "traffic-report": Row("traffic report {site} --out {out}", "report.html"),
 }
