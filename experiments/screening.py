@@ -114,7 +114,7 @@ def shipped_run_on(bridge: Path | None) -> Run:
 
 
 @one_blas_thread()
-def main(good: int = 200, faulty: int = 25, overlaps: int = 60, dated: int = 150) -> None:
+def main(good: int = 100, faulty: int = 15, overlaps: int = 40, dated: int = 50) -> None:
     """The options are the numbers of structures in each part."""
     keep_compilations()
     figures: dict[str, Any] = {}

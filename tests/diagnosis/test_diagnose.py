@@ -195,18 +195,20 @@ def test_a_softened_end_post_is_damage_and_no_wrong_gain(run):
     assert (found.damaged_members, found.left_out) == (["BR0-TR0"], ())
 
 
-def test_a_period_needs_greater_odds_than_the_pool(run, site, monkeypatch):
-    """Every look at these records finds odds of 150 to 1: above the alarm's 99, and below twice that."""
+@pytest.mark.parametrize(("odds", "sure"), [([150, 2], []), ([250, 2], ["BR0-BR1"])])
+def test_two_periods_need_twice_the_odds_of_the_pool_for_each_member(run, site, monkeypatch, odds, sure):
+    names = run.recipe.model.members
+    chosen = dict(zip(["BR0-BR1", MEMBER], odds, strict=True))
 
     def predict(self, inputs):
-        logits = np.full((1, 134), (np.log(150) - run.calibration["shift"]) / run.calibration["scale"])
+        logits = (np.log([[chosen.get(n, 1e-4) for n in names]]) - run.calibration["shift"]) / run.calibration["scale"]
         return Prediction(np.zeros((1, 36)), logits, np.zeros((1, 134, 3)), np.zeros((1, 134)))
 
     monkeypatch.setattr(Run, "predict", predict)
     monkeypatch.setattr(type(run.design), "features", lambda *_: {})
     odds_of_99 = replace(run, calibration=run.calibration | {"alarm": np.log(99)})
     found = diagnose(odds_of_99, [site / "first", site / "second"]).as_json()
-    assert (len(found["damaged_members"]), found["trend"][0]["damaged_members"]) == (134, [])
+    assert (found["damaged_members"], found["trend"][0]["damaged_members"]) == (list(chosen), sure)
 
 
 def test_a_report_that_appears_meanwhile_is_kept_and_the_verdict_is_not_lost(run, record, tmp_path, capsys):

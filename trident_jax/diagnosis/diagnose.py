@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sim.errors import InputError
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
-from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm
+from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm, sure_only
 from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress, say
 from trident_jax.records.channels import ChannelMap
@@ -122,9 +122,10 @@ class _Examiner:
         periods = [replace(passages, passages=tuple(group)) for group in periods_of(passages.passages)]
         for period in periods if whole else periods[-1:]:
             assert period.span
+            run = sharing_one_alarm(self.run, len(periods))
             try:
-                found = self._assess(sharing_one_alarm(self.run, len(periods)), period)
-                yield Period(*period.span, len(period), *found)
+                nodes, members = self._assess(run, period)
+                yield Period(*period.span, len(period), nodes, sure_only(members, run))
             except InputError:  # an earlier period only leaves a hole in the trend
                 if period is periods[-1]:
                     raise

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from trident_jax.diagnosis.result import Member
 from trident_jax.screening.store import Passage
 from trident_jax.training.run import Run
 
@@ -35,3 +36,12 @@ def sharing_one_alarm(run: Run, periods: int) -> Run:
     if "alarm" not in run.calibration:  # the paper's network promises no rate
         return run
     return replace(run, calibration=run.calibration | {"alarm": run.calibration["alarm"] + math.log(periods)})
+
+
+def sure_only(members: dict[str, Member] | None, run: Run) -> dict[str, Member] | None:
+    """A member that only rides on another's alarm is in doubt, or old damage would make every period look changed."""
+    if members is None:
+        return None
+    sure = round(1 / (1 + math.exp(-run.calibration["alarm"])), 5)
+    unsure = (name for name, member in members.items() if member.status == "damaged" and member.probability < sure)
+    return members | {name: members[name]._replace(status="in doubt") for name in unsure}
