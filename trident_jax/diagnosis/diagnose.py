@@ -8,7 +8,6 @@ from pathlib import Path
 from sim.errors import InputError
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
 from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm, sure_only
-from trident_jax.hardware import one_blas_thread
 from trident_jax.progress import progress, say
 from trident_jax.records.channels import ChannelMap
 from trident_jax.screening.omissions import Omission
@@ -138,7 +137,7 @@ def _examining(
     run = Run.open(run)
     # The paper's mel filters reach half the recipe's rate; Trident+ uses a fifth of it.
     slowest = 1.0 if run.design.name == "paper" else 0.5
-    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor, one_blas_thread():
+    with closing(Surveyor(run.recipe, channels, dates, slowest)) as surveyor:
         if baseline:
             sound, omissions = surveyor.pooled(surveyor.survey_all(baseline))
             omissions = [omission._replace(reason=f"in the baseline, {omission.reason}") for omission in omissions]

@@ -10,9 +10,9 @@ from sim.bridge import Bridge
 from trident_jax.networks.interface import Findings
 from trident_jax.screening.inspection import UNLIKE
 from trident_jax.screening.omissions import Omission
+from trident_jax.wording import counted, listed
 
 Status = Literal["damaged", "in doubt", "no damage found", "not observable"]
-_NAMED = 6  # in a verdict
 
 
 class Member(NamedTuple):
@@ -102,29 +102,26 @@ class Diagnosis:
             return self._pooled_verdict() + self._caveat()
         return (
             f"The bridge may have changed: the passages since {self.trend[-1].start:%Y-%m-%d %H:%M} show damage at "
-            f"{_listed(self.damaged_lately)}. Diagnose those records alone. With all pooled: {self._pooled_verdict()}"
+            f"{listed(self.damaged_lately)}. Diagnose those records alone. With all pooled: {self._pooled_verdict()}"
         )
 
     def _caveat(self) -> str:
         """Damage too severe for the run also makes a passage unlike the bridge, so the verdict owns up to those."""
-        count = sum(omission.reason == UNLIKE for omission in self.left_out)
-        return f" Left out as unlike this bridge, which severe damage can cause: {counted(count, 'passage')}." * bool(
-            count
-        )
+        count = sum(omission.reason.endswith(UNLIKE) for omission in self.left_out)
+        caveat = f" Left out as unlike this bridge, which severe damage can cause: {counted(count, 'passage')}."
+        return caveat if count else ""
 
     def _pooled_verdict(self) -> str:
         if self.members is None:
             if self.damaged_nodes:
-                return f"Damage found at {counted(len(self.damaged_nodes), 'node')}: {_listed(self.damaged_nodes)}."
+                return f"Damage found at {counted(len(self.damaged_nodes), 'node')}: {listed(self.damaged_nodes)}."
             return "No damage found. This network cannot say how small a loss it would have missed."
         damaged, unseen = self.damaged_members, self.not_observable
-        found = f"Damage found in {counted(len(damaged), 'member')}: {_listed(damaged)}." if damaged else ""
+        found = f"Damage found in {counted(len(damaged), 'member')}: {listed(damaged)}." if damaged else ""
         if self.in_doubt:
-            found = f"{found or 'No alarm.'} In doubt, and not to be taken as sound: {_listed(self.in_doubt)}."
+            found = f"{found or 'No alarm.'} In doubt, and not to be taken as sound: {listed(self.in_doubt)}."
         blind = (
-            f" Of {len(self.members):,} members, {len(unseen):,} could not be seen: {_listed(unseen)}."
-            if unseen
-            else ""
+            f" Of {len(self.members):,} members, {len(unseen):,} could not be seen: {listed(unseen)}." if unseen else ""
         )
         visible = [m.smallest_visible_loss for m in self.members.values() if m.status == "no damage found"]
         if found or not visible:
@@ -178,10 +175,6 @@ def name_findings(findings: Findings, bridge: Bridge) -> tuple[dict[str, Node], 
     return {name: Node(_status(damaged, name in seen), _round(p)) for name, p, damaged in rows}, members
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def chance(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
@@ -206,10 +199,6 @@ def _having(items: dict[str, Node] | dict[str, Member], status: Status) -> list[
 
 def _probabilities(items: dict[str, Node] | dict[str, Member]) -> dict[str, float]:
     return {name: item.probability for name, item in items.items()}
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
 
 
 def _period_json(period: Period) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sim.schema import Schema, plausible
 from sim.units import GRAVITY
 from trident_jax.records.loggers.source import split_unit
 from trident_jax.tables import DateOrder
+from trident_jax.wording import listed
 
 _ACCELERATIONS = {"m/s2": 1.0, "cm/s2": 1e-2, "gal": 1e-2, "mm/s2": 1e-3, "um/s2": 1e-6, "in/s2": 0.0254}
 _ACCELERATIONS |= {"ft/s2": 0.3048, "g": GRAVITY, "mg": 1e-3 * GRAVITY, "ug": 1e-6 * GRAVITY}
@@ -110,7 +111,7 @@ def wire_up(
             wires[name] = Wire(column, _scale(f"{source}: {column!r}", channel, suffix or unit, channel_map))
     if not wires:
         raise InputError(
-            f"{source}: none of its channels ({some(columns)}) is named as an "
+            f"{source}: none of its channels ({listed(columns)}) is named as an "
             f"accelerometer, like {'.'.join(bridge.accelerometers[-1])}. Rename them, or map them with --channels."
         )
     return wires
@@ -118,19 +119,15 @@ def wire_up(
 
 def loose_ends(columns: Sequence[str], wires: dict[str, Wire], bridge: Bridge, channel_map: ChannelMap) -> list[str]:
     """Notes on what a misspelling would leave unused: columns, and a channel map's entries."""
-    listed = [*channel_map.channels, *channel_map.ignore]
+    entries = [*channel_map.channels, *channel_map.ignore]
     displacements = [f"{node}.u{axis}" for node, axis in bridge.displacement_sensors]
     known = _Names([*channel_map.ignore, *bridge.sensors.gauges, *displacements, *(w.column for w in wires.values())])
     present = _Names(columns)
     ends = {
         "these columns are not named as accelerometers, and are not used": [c for c in columns if not known.find(c)],
-        "these channels of the channel map are not in it": [n for n in listed if not present.find(split_unit(n)[0])],
+        "these channels of the channel map are not in it": [n for n in entries if not present.find(split_unit(n)[0])],
     }
-    return [f"{note}: {some(names)}" for note, names in ends.items() if names]
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
+    return [f"{note}: {listed(names)}" for note, names in ends.items() if names]
 
 
 class _Names:

@@ -8,6 +8,7 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.screening import conditioning, readings
 from trident_jax.screening.finding import frame_size
 from trident_jax.screening.levels import Levels
+from trident_jax.screening.mistakes import likeliest_mistake
 from trident_jax.screening.omissions import commonest
 from trident_jax.screening.recording import Recording
 from trident_jax.screening.spectrum import Spectrum, among
@@ -87,7 +88,7 @@ class Inspection:
             while len(wiring.names) > 1 and (faults := _next_faults(wiring, {names[i]: wild[i] for i in wild})):
                 self._drop({i: faults[name] for i, name in enumerate(self._names[self.places]) if name in faults})
                 if len(names) - len(self.places) > max(_TWO_SENSORS, _MOST_FAULTS * len(names)):
-                    raise SetAside(self._too_many())
+                    raise SetAside(f"{self._too_many()}. In all, {UNLIKE}")
                 wiring.drop(faults)
         margin = _MISFIT if len(self.places) > 0.7 * len(self._names) else _MISFIT_OF_FEW
         if misfit_of(wirings) > margin + max(0, float(typical.misfit)):
@@ -112,7 +113,7 @@ class Inspection:
 
 def _next_faults(wiring: Wiring, wild: dict[str, str]) -> dict[str, str]:
     """By name. Channels at `wild` levels come first, unless their being in the wrong place explains that."""
-    mistake = wiring.likeliest_mistake()
+    mistake = likeliest_mistake(wiring)
     if mistake and not mistake.channels:
         raise SetAside(f"{mistake.reason}. Give each its direction in a channel map")
     faults = dict.fromkeys(mistake.channels, mistake.reason) if mistake else {}

@@ -10,10 +10,11 @@ from jaxtyping import Float, Int
 
 from sim.errors import InputError
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.records.channels import ChannelMap, loose_ends, some, wire_up
+from trident_jax.records.channels import ChannelMap, loose_ends, wire_up
 from trident_jax.records.loggers import Block, Logger, open_logger
 from trident_jax.records.record import Record
 from trident_jax.screening.typical import moving_channels
+from trident_jax.wording import listed
 
 _LARGEST_WINDOW = 1 << 25  # values, at the logger's rate
 
@@ -42,7 +43,7 @@ def open_recording(record: Path | Record, recipe: Recipe, channel_map: ChannelMa
     if not places:
         raise InputError(f"{name}: has none of the run's channels, such as {known[-1]}. Add them.")
     if others := sorted(wires.keys() - recipe.model.accelerometers.names):
-        notes.append(f"the run has no sensor at {some(others)}; train with them in [sensors] to use them")
+        notes.append(f"the run has no sensor at {listed(others)}; train with them in [sensors] to use them")
     notes += loose_ends(source.channels, wires, recipe.bridge, channel_map)
     _require_rate(name, source.rate, slowest * recipe.rate, _LARGEST_WINDOW / (recipe.duration * len(places)))
     columns, scales = zip(*(wires[known[place]] for place in places), strict=True)

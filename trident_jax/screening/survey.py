@@ -117,8 +117,8 @@ class Surveyor:
                 say(f"{recording.name}: {len(survey.passages):,} passages in the first {hours} h")
             try:
                 survey.passages.append(self._keep(recording, window, seconds))
-            except SetAside as reason:
-                survey.omissions.append(Omission.of_passage(recording.name, seconds, str(reason)))
+            except SetAside as error:
+                survey.omissions.append(Omission.of_passage(recording.name, seconds, str(error)))
         if not survey.passages and not survey.omissions:
             reason = "it holds no passage: nothing rises above its quietest part. Record a vehicle's whole crossing"
             survey.omissions.append(Omission(recording.name, "record", "", reason))

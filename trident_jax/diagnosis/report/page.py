@@ -12,10 +12,11 @@ import numpy as np
 
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.diagnosis.report.view import Point, View, draw
-from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance, counted
+from trident_jax.diagnosis.result import Diagnosis, Member, Node, chance
 from trident_jax.pages import render
 from trident_jax.screening.omissions import Omission
 from trident_jax.storage import replacing
+from trident_jax.wording import counted
 
 _RUNNERS_UP = 5  # listed below the damaged ones
 _WORTH_LISTING = 0.01  # probability
