@@ -65,8 +65,8 @@ ROWS = {
     ),
     "simulate": Row.of("52,800 and 528,000 passages", "simulate --passages %s --out {out}", 52_800, 528_000),
     "simulate-paper": Row.of(
-        "100 passages, 32 and 324 nodes",
-        "simulate %s --conditions paper --passages 100 --out {out}",
+        "40 passages, 32 and 324 nodes",
+        "simulate %s --conditions paper --passages 40 --out {out}",
         "{short_toml}",
         "{long_toml}",
     ),
