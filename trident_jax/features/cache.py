@@ -122,7 +122,8 @@ class FeatureCache:
             if rows := self._open():  # another process was first
                 return rows
             say(f"{self._name} features: computing the first of {self._count:,}.")
-            like = self._first = self._compute(np.arange(1))
+            (like,) = on_every_core(self._compute, [np.arange(1)])  # with one BLAS thread, as the rest
+            self._first = like
             row_bytes = sum(array.nbytes for array in like.values())
             count = min(self._count, max(1, DISK_BYTES // row_bytes))
             rows = Rows.create(self.folder, count, max(1, min(block, _BLOCK_BYTES // row_bytes)), like)
