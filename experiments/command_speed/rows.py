@@ -34,8 +34,8 @@ INPUTS: dict[str, Maker] = {
     "paper1": "simulate --conditions paper --passages 128 --out {out}",
     "paper10": "simulate --conditions paper --passages 1280 --out {out}",
     "pony": "simulate {examples}/pony.toml --passages 200 --rate 200 --out {out}",
-    "field1": "simulate --passages 6 --seed 7 --out {out}",
-    "field10": "simulate --passages 60 --seed 7 --out {out}",
+    "field1": "simulate --passages 4 --seed 7 --out {out}",
+    "field10": "simulate --passages 40 --seed 7 --out {out}",
     "truss_toml": partial(shutil.copy, REFERENCE_TRUSS),
     "damaged1": partial(write_passages, count=2),
     "damaged10": partial(write_passages, count=20),
@@ -74,7 +74,7 @@ ROWS = {
     "train-paper": Row.of(
         "128 and 1,280 passages, narrow", f"train %s {_NARROW} --epochs 2 --out {{out}}", "{paper1}", "{paper10}"
     ),
-    "evaluate": Row.of("6 and 60 passages", "evaluate reference %s", "{field1}", "{field10}"),
+    "evaluate": Row.of("4 and 40 passages", "evaluate reference %s", "{field1}", "{field10}"),
     "tune": Row.of("1 and 10 trials, narrow", f"tune {{paper1}} {_NARROW} --epochs 1 --trials %s --out {{out}}", 1, 10),
     "sensors": Row.of("32 and 324 nodes", "sensors %s --count 6", "{short_toml}", "{long_toml}"),
     "update": Row.of("2 and 20 records", "update {truss_toml} %s --out {out}", "{sound1}", "{sound10}", ".toml"),

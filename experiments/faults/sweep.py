@@ -50,7 +50,8 @@ class Sweep:
             if status:
                 stop = stops.pop(0)
                 yield f"{stop.name} at {moment:.1f} s: exit {status}"
-                assert stop == signal.SIGKILL or "Interrupted" in said or self._is_whole(out), said
+                explained = status == 128 + stop and "Interrupted" in said
+                assert stop == signal.SIGKILL or explained or (status == -stop and self._is_whole(out)), said
             else:
                 self.seconds = min(self.seconds, time.monotonic() - start)  # it is faster once compiled
             whole = self._is_whole(out)

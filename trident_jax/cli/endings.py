@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sim.errors import InputError, SolverError
 
@@ -45,17 +45,14 @@ def _unless_an_echo(lost: "sys.UnraisableHookArgs") -> None:
 def _interruptible() -> Iterator[None]:
     """Ctrl-C ends the command soon, whatever becomes of its KeyboardInterrupt.
 
-    An import turns that into other errors, a finaliser swallows it, and a pool waits for its threads' work. Stored
-    files survive a kill, so a command that lingers is simply ended.
+    An import turns that into other errors, a finaliser swallows it, a pool waits for its threads' work, and Python's
+    own exit crashes while XLA still compiles. Stored files survive a kill, so the process is simply ended.
     """
-    pressed, announced = threading.Event(), threading.Lock()
-
-    def announce() -> None:
-        if announced.acquire(blocking=False):
-            os.write(2, b"Interrupted. Repeat the command to go on; finished work is kept.\n")
+    pressed = threading.Event()
 
     def leave() -> None:
-        announce()
+        with suppress(OSError):
+            os.write(2, b"Interrupted. Repeat the command to go on; finished work is kept.\n")
         os._exit(_INTERRUPTED)
 
     def interrupt(*_: object) -> None:
@@ -74,7 +71,6 @@ def _interruptible() -> Iterator[None]:
         yield
     finally:
         if pressed.is_set():
-            announce()
-            sys.exit(_INTERRUPTED)
+            leave()
         if ours:
             signal.signal(signal.SIGINT, signal.default_int_handler)
