@@ -111,7 +111,8 @@ def test_a_coarse_converter_is_no_sensor_fault(surveyor, record):
     ("fault", "cause"),
     [
         ("all only noise", "no passage"),
-        ("every x in g", r"disagree with the rest.*\.x, which is wrongly scaled"),
+        ("every z in g", "too large beside its z channels"),
+        ("half of the channels in g", "disagree with the rest.*which is wrongly scaled"),
         ("every z reversed", "read -z as z"),
         ("x and y swapped", "read y as x and x as y"),
         ("x and z swapped", "read z as x and x as z"),

@@ -75,7 +75,7 @@ class Inspection:
     def _compare(self, quiet: float) -> None:
         found = Spectrum.of(self.values, self._typical.edges, self._rate / self._recipe.rate)
         levels = Levels(found, self.places, self._typical, quiet, self._noise)
-        if problem := levels.problem():
+        if problem := levels.odd_axis(np.array([name[-1] for name in self._names[self.places]])) or levels.problem():
             raise SetAside(problem)
         if levels.noiseless:  # then the floor is the bridge's own motion, and tells nothing of a gain
             found = found._replace(floor=0 * found.floor)

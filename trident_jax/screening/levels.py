@@ -47,6 +47,20 @@ class Levels:
             )
         return None
 
+    def odd_axis(self, axes: np.ndarray) -> str | None:
+        """With a whole axis in another unit, no single channel stands out, but its motion and its noise both do."""
+        if self.noiseless or len(present := np.unique(axes)) < 2:
+            return None
+        ratio = np.sqrt(self._power) / self._typical.level[self._kept]
+        floor, level = ([np.median(of[axes == axis]) for axis in present] for of in (self._floor, ratio))
+        low, high = np.argmin(floor), np.argmax(floor)
+        if floor[high] < _WILD**2 * floor[low] or level[high] < _WILD * level[low]:
+            return None
+        return (
+            f"its {present[high]} channels are {level[high] / level[low]:.2g} times too large beside its "
+            f"{present[low]} channels, noise included. Give each its unit"
+        )
+
     def faults(self) -> Faults:
         typical, kept = self._typical, self._kept
         highest = (self._loudness * np.maximum(typical.highest[kept], typical.level.max())) ** 2 + self._noise
