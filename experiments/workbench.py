@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from string import Formatter
-from typing import Any
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -47,10 +46,12 @@ class Workbench:
         """For a command that keeps its compiled programs in the folder `cache`."""
         return os.environ | {"XDG_CACHE_HOME": str(self.folder / cache)}
 
-    def start(self, line: str, out: Path, **options: Any) -> "subprocess.Popen[str]":
+    def start(self, line: str, out: Path, own_group: bool = False) -> "subprocess.Popen[str]":
         return subprocess.Popen(
             [sys.executable, "-m", "trident_jax", *self.arguments(line, out)],
             env=self.environment(),
             text=True,
-            **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | options,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=own_group,
         )

@@ -93,7 +93,7 @@ class Sweep:
         """Cut and remove one stored file of each kind. The command is repeated in this process, which is faster."""
         for state in (self.whole, *([self._midway(self.row.midway)] if self.row.midway else [])):
             for name in self._one_of_each_kind(state):
-                for harm in (_cut, Path.unlink):
+                for harm in (_cut, _remove):
                     shutil.rmtree(out := self.folder / "damage" / self.row.out, ignore_errors=True)
                     harm(shutil.copytree(state, out) / name)
                     self._is_whole(out)
@@ -105,7 +105,7 @@ class Sweep:
         """Cut or remove every file of compiled programs and filters."""
         files = [file for file in sorted((self.bench.folder / "cache").rglob("[!.]*")) if file.is_file()]
         for file in files:
-            self.random.choice([_cut, _cut, Path.unlink])(file)
+            self.random.choice([_cut, _cut, _remove])(file)
         self._finish(self._fresh("compiled"))
         yield f"{len(files)} files"
 
@@ -116,7 +116,7 @@ class Sweep:
         return shutil.copytree(self.bench.input(self.row.copy_of), out) if self.row.copy_of else out
 
     def _start(self, out: Path) -> "subprocess.Popen[str]":
-        return self.bench.start(self.row.line, out, start_new_session=True)
+        return self.bench.start(self.row.line, out, own_group=True)
 
     @staticmethod
     def _wait(process: "subprocess.Popen[str]") -> tuple[int, str]:
@@ -173,6 +173,10 @@ def _holds_data(file: Path) -> bool:
 
 def _cut(file: Path) -> None:
     os.truncate(file, file.stat().st_size // 2)
+
+
+def _remove(file: Path) -> None:
+    file.unlink()
 
 
 def _size(path: Path) -> int:
