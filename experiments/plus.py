@@ -127,17 +127,13 @@ class Study:
         return {"one_passage": bench.scores("single", 150), "pooled": bench.scores("pooled", 50, **POOLED)}
 
     def large_bridge(self) -> Figures:
-        """The 360-node truss, trained with the defaults by the command itself, whose memory and time are taken."""
+        """The 360-node truss, trained with the defaults."""
         write_bridge(continuous_truss(), self.out / "large.toml", overwrite=True)
         dataset, run = simulate(self.out / "large.toml", out=self.out / "large", passages=528), self.out / "large-plus"
-        command = subprocess.Popen([sys.executable, "-m", "trident_jax", "train", dataset.folder, "--out", run])
-        _, _, usage = os.wait4(command.pid, 0)
+        training = _train_apart(dataset, run)
         bench, sound = Bench(Run.open(run), dataset), np.ones(len(dataset.recipe.bridge.members))
         return {
-            "training": {
-                "peak_gb": usage.ru_maxrss * 1024 / 1e9,
-                "cpu_minutes": (usage.ru_utime + usage.ru_stime) / 60,
-            },
+            "training": training,
             "one_passage": bench.scores("single", 16),
             "sound": bench.scores("sound", 12, skip=100, left=sound),
             "pooled": bench.scores("pooled", 4, **POOLED),
@@ -192,6 +188,15 @@ class Study:
         }
 
 
+def _train_apart(dataset: Dataset, run: Path) -> Figures | None:
+    """The peak memory and the time of `trident train`; None if it only resumed."""
+    resumed = run.exists()
+    command = subprocess.Popen([sys.executable, "-m", "trident_jax", "train", dataset.folder, "--out", run])
+    _, _, usage = os.wait4(command.pid, 0)
+    used = {"peak_gb": usage.ru_maxrss * 1024 / 1e9, "cpu_minutes": (usage.ru_utime + usage.ru_stime) / 60}
+    return None if resumed else used
+
+
 def _reliability(findings: Findings, damaged: np.ndarray) -> Figures:
     """By range of probability: how many members, their mean probability, and the share really damaged."""
     probability = np.asarray(findings.member_probability, float)
@@ -210,7 +215,7 @@ def main(
     out: Annotated[Path, typer.Option(help="For the data sets, the runs and the finished parts.")] = Path("out"),
     only: Annotated[list[str] | None, typer.Option(help=f"Run only this part: {', '.join(PARTS)}.")] = None,
 ) -> None:
-    """Train and test both networks, and write experiments/figures/plus.json."""
+    """Train and test both networks, and write their figures."""
     use_hardware()
     study, kept = Study(out), {part: out / "plus-parts" / f"{part}.json" for part in PARTS}
     for part in only or PARTS:

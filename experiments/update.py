@@ -48,7 +48,7 @@ def sound_records(recipe: Recipe, count: int) -> list[Record]:
 
 
 def main(out: Annotated[Path, typer.Option(help="For the bridge files, data sets and run.")] = Path("out")) -> None:
-    """Write experiments/figures/update.json."""
+    """Update four wrong models, retrain on the first, and write the figures."""
     use_hardware()
     truth = simulate(out=out / "field")
     recipe, trials = truth.recipe, []

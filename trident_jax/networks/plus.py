@@ -49,7 +49,7 @@ class PlusDesign(Design):
             "l2": 1e-4,
             "batch": 16,
             "decay_steps": 300,
-            "patience": 6,
+            "patience": 15,
         }
 
     def build(self, recipe: Recipe, rngs: nnx.Rngs) -> MemberGraph:
