@@ -188,13 +188,13 @@ class Study:
         }
 
 
-def _train_apart(dataset: Dataset, run: Path) -> Figures | None:
-    """The peak memory and the time of `trident train`; None if it only resumed."""
+def _train_apart(dataset: Dataset, run: Path) -> Figures:
+    """The peak memory and the time of `trident train`. If it resumed, they are of the rest alone."""
     resumed = run.exists()
     command = subprocess.Popen([sys.executable, "-m", "trident_jax", "train", dataset.folder, "--out", run])
     _, _, usage = os.wait4(command.pid, 0)
     used = {"peak_gb": usage.ru_maxrss * 1024 / 1e9, "cpu_minutes": (usage.ru_utime + usage.ru_stime) / 60}
-    return None if resumed else used
+    return used | {"resumed": resumed}
 
 
 def _reliability(findings: Findings, damaged: np.ndarray) -> Figures:

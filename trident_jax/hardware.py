@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_GLIBC = libc_ver()[0] == "glibc"
 _MALLOC = {-3: 32 << 20, -1: 512 << 20, -2: 64 << 20}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_TOP_PAD
 
 
@@ -52,9 +53,15 @@ def on_every_core(function: Callable[[Item], Result], items: Iterable[Item]) -> 
         yield from pool.map(function, items)
 
 
+def return_freed_memory() -> None:
+    """What `_reuse_freed_memory` keeps is kept for each thread, which adds up to gigabytes after large work."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @cache
 def _reuse_freed_memory() -> None:
     """glibc hands large arrays back to the system, and faulting them in again takes a sixth of a big bridge's time."""
-    if libc_ver()[0] == "glibc":
+    if _GLIBC:
         for option, size in _MALLOC.items():
             ctypes.CDLL(None).mallopt(option, size)

@@ -8,6 +8,7 @@ from pathlib import Path
 from sim.errors import InputError
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
 from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm, sure_only
+from trident_jax.hardware import on_every_core
 from trident_jax.progress import progress, say
 from trident_jax.records.channels import ChannelMap
 from trident_jax.screening.omissions import Omission
@@ -95,13 +96,17 @@ class _Examiner:
         ).heeding_the_latest()
 
     def conclude_each(self, surveys: Sequence[Survey]) -> Iterator[Diagnosis | Refusal]:
+        def one(survey: Survey) -> Diagnosis | Refusal:
+            try:
+                return self.conclude([survey])
+            except InputError as error:
+                return Refusal(survey.name, str(error))
+
         with progress("Diagnosing", len(surveys)) as advance:
-            for survey in surveys:
-                try:
-                    yield self.conclude([survey])
-                except InputError as error:
-                    yield Refusal(survey.name, str(error))
-                advance(1)
+            for some in (surveys[:1], surveys[1:]):  # the first compiles the network and fits the baseline for all
+                for result in on_every_core(one, some):
+                    yield result
+                    advance(1)
 
     def _assess(self, run: Run, passages: Pool) -> tuple[dict[str, Node], dict[str, Member] | None]:
         if not passages.channels:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from threading import Semaphore
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +13,11 @@ from trident_jax.datasets.recipe import Recipe
 from trident_jax.datasets.solve import records
 from trident_jax.datasets.streams import stream_keys, uniform
 from trident_jax.features.cache import FeatureCache
-from trident_jax.features.fitted import VERSION, fitted_features
-from trident_jax.fitting.structure import fit_bytes
+from trident_jax.features.fitted import VERSION, fitted_features, room_to_fit
 from trident_jax.networks.interface import Inputs, Labels
 from trident_jax.records.record import Record
 
 MOST_PASSAGES = 20  # pooled in training
-_MEMORY = 7_000_000_000  # bytes for the fits that run at once
 _BLOCK, _BLOCK_MEMBERS = 4, 600  # a stored block is a few cases, or one on a large bridge: seconds of work
 
 
@@ -99,10 +96,9 @@ class CaseExamples:
     ) -> "CaseExamples":
         """`case` makes each of `count` rows. They are fitted with the bridge of `believed`, by default the true one."""
         recipe, believed = dataset.recipe, believed or dataset.recipe
-        room = Semaphore(max(1, _MEMORY // fit_bytes(believed.model)))
 
         def compute(rows: Int[np.ndarray, " row"]) -> dict[str, np.ndarray]:
-            with room:
+            with room_to_fit(believed.model):
                 made = [
                     fitted_features(believed, *one.records(recipe)) | {"left": one.left[None]}
                     for one in map(case, rows.tolist())

@@ -1,21 +1,41 @@
 """Trident+'s features: what a fit of the bridge's model to the records says of each member."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
+from threading import Semaphore
 
 import numpy as np
 from jaxtyping import Float
 
+from sim.model import Model
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.fitting.damage import Members, ratio_of
 from trident_jax.fitting.fit import Belief, as_built, fit, later
-from trident_jax.fitting.structure import Structure, structure_of
+from trident_jax.fitting.structure import Structure, fit_bytes, structure_of
+from trident_jax.hardware import return_freed_memory
 from trident_jax.records.record import Record
 
 VERSION = 2  # of cached features
 MEMBER_FEATURES, OVERALL_FEATURES = 11, 6
 OBSERVABLE_LOSS = 0.5  # a member counts as observable if a loss of this share would be found
 _SURE = 5.5  # standard deviations at which a lone damaged member raises the alarm nine times in ten
+_MEMORY = 5_500_000_000  # bytes for the fits that run at once
+
+
+@contextmanager
+def room_to_fit(model: Model) -> Iterator[None]:
+    """Threads fit inside this, so that many cores do not run out of memory on a large bridge."""
+    with _room(model):
+        try:
+            yield
+        finally:
+            return_freed_memory()
+
+
+@lru_cache(maxsize=4)
+def _room(model: Model) -> Semaphore:
+    return Semaphore(max(1, _MEMORY // fit_bytes(model)))
 
 
 def fitted_features(recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> dict[str, np.ndarray]:

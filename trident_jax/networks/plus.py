@@ -12,7 +12,7 @@ from sim.errors import InputError
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures, varied_case
-from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
+from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features, room_to_fit
 from trident_jax.fitting.fit import most_misfit
 from trident_jax.hardware import one_blas_thread
 from trident_jax.networks.alarms import alarm_threshold, platt
@@ -83,7 +83,8 @@ class PlusDesign(Design):
 
     @one_blas_thread()
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:
-        inputs = fitted_features(recipe, passages, baseline)
+        with room_to_fit(recipe.model):
+            inputs = fitted_features(recipe, passages, baseline)
         _refuse_another_bridge(recipe, inputs, passages, baseline)
         return inputs
 

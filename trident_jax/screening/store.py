@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Store:
     def __init__(self, recipe: Recipe) -> None:
         self.channels, self._samples, self._rate = moving_channels(recipe), recipe.samples, recipe.rate
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._reading = threading.Lock()
 
     def close(self) -> None:
         with suppress(OSError):  # a full disk refuses the unwritten rest again
@@ -64,8 +66,9 @@ class Store:
         return Passage(record, seconds, start, channels, faults, position, digest)
 
     def read(self, passage: Passage, channels: Sequence[int]) -> Record:
-        self._file.seek(passage.position)
-        values = np.frombuffer(self._file.read(4 * len(passage.channels) * self._samples), np.float32)
+        with self._reading:
+            self._file.seek(passage.position)
+            values = np.frombuffer(self._file.read(4 * len(passage.channels) * self._samples), np.float32)
         values = values.reshape(-1, self._samples)[np.searchsorted(passage.channels, channels)]
         name = f"{passage.record} at {passage.seconds:,.1f} s" if passage.seconds else passage.record
         return Record(name, tuple(self.channels[i] for i in channels), values.T, self._rate, passage.start)
