@@ -162,11 +162,8 @@ class Study:
         figures = {}
         for kind in dict.fromkeys(kinds):
             tried = (loss > 0) & (kinds == kind)
-            curve = LogisticRegression(C=100).fit(
-                np.log(loss[tried])[:, None], np.asarray(findings.damaged_members)[tried]
-            )
-            smallest = np.exp((np.log(9) - curve.intercept_[0]) / curve.coef_[0, 0])
-            figures[kind] = {"loss": float(smallest) if smallest < 1 else None, "members_tried": int(tried.sum())}
+            smallest = _ninety_percent_point(loss[tried], np.asarray(findings.damaged_members)[tried])
+            figures[kind] = {"loss": smallest if smallest < 1 else None, "members_tried": int(tried.sum())}
         return figures
 
     def _race(self, dataset: Dataset, name: str, paper_run: Path, epochs: int) -> Figures:
@@ -186,6 +183,13 @@ class Study:
             | {"cpu_seconds": paper.history[paper.best_epoch - 1].cpu_seconds}
             | {"validation_nagma": [epoch.validation_nagma for epoch in paper.history]},
         }
+
+
+def _ninety_percent_point(loss: np.ndarray, found: np.ndarray) -> float:
+    if found.all() or not found.any():
+        return float(loss.min()) if found.all() else np.inf
+    curve = LogisticRegression(C=100).fit(np.log(loss)[:, None], found)
+    return float(np.exp((np.log(9) - curve.intercept_[0]) / curve.coef_[0, 0]))
 
 
 def _train_apart(dataset: Dataset, run: Path) -> Figures:

@@ -202,7 +202,7 @@ def test_two_periods_need_twice_the_odds_of_the_pool_for_each_member(run, site, 
 
     def predict(self, inputs):
         logits = (np.log([[chosen.get(n, 1e-4) for n in names]]) - run.calibration["shift"]) / run.calibration["scale"]
-        return Prediction(np.zeros((1, 36)), logits, np.zeros((1, 134, 3)), np.zeros((1, 134)))
+        return Prediction(np.zeros((1, 36)), logits, np.zeros((1, 134, 3)), np.zeros((1, 134)), np.zeros((1, 134, 2)))
 
     monkeypatch.setattr(Run, "predict", predict)
     monkeypatch.setattr(type(run.design), "features", lambda *_: {})

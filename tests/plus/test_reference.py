@@ -83,3 +83,11 @@ def test_a_bridge_that_is_softer_all_over_is_not_called_sound(recipe, reference)
     draws = draw_passages(recipe, 2, sound=True)._replace(temperature=np.array([0.65]))
     with pytest.raises(InputError, match="times as stiff"):
         reference.assess(records(recipe, draws))
+
+
+def test_an_interval_spans_the_fit_however_the_network_strays(recipe, reference):
+    inputs = reference.design.features(recipe, *case_with(recipe, LOSSES).records(recipe))
+    prediction = reference.predict(inputs)
+    strayed = prediction._replace(loss=np.repeat(prediction.loss[..., 1:2] + 0.2, 3, axis=2))
+    low, _, high = reference.decide(strayed).loss[0, recipe.model.members.index("TR2-BR3")]
+    assert low < LOSSES["TR2-BR3"] < high

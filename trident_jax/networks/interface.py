@@ -36,6 +36,7 @@ class Prediction(NamedTuple):
     member_logits: Float[Array, "batch member"] | None = None
     loss: Float[Array, "batch member 3"] | None = None  # 5%, 50% and 95% quantiles, if the member is damaged
     visible_loss: Float[Array, "batch member"] | None = None  # the smallest loss that these records could show
+    least_interval: Float[Array, "batch member 2"] | None = None  # losses that the reported interval must span
 
 
 class Findings(NamedTuple):

@@ -48,7 +48,8 @@ class MemberGraph(Network):
             median + sign * _Z * scatter * jnp.exp(3 * jnp.tanh(x / 3)) for sign, x in ((-1, below), (1, above))
         )
         loss = jnp.stack([low, median, high], axis=-1)
-        return Prediction(node_logits, member_logits, loss, jnp.asarray(inputs["visible_loss"]))
+        least = jnp.stack([fitted - scatter, fitted + scatter], axis=-1)
+        return Prediction(node_logits, member_logits, loss, jnp.asarray(inputs["visible_loss"]), least)
 
     def penalty(self, prediction: Prediction, labels: Labels, alpha: Array, gamma: Array) -> Float[Array, " batch"]:
         assert prediction.member_logits is not None and prediction.loss is not None

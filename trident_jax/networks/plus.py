@@ -111,7 +111,10 @@ class PlusDesign(Design):
         case, member = np.nonzero(members)
         nodes[case[:, None], recipe.model.ends[member]] = True
         visible = np.asarray(prediction.visible_loss)
-        loss = np.clip(np.asarray(prediction.loss), 0, 1)
+        # Trained on few cases, the network's intervals stray, so each also spans the fit's own standard deviation.
+        low, median, high = np.moveaxis(np.asarray(prediction.loss), -1, 0)
+        below, above = np.moveaxis(np.asarray(prediction.least_interval), -1, 0)
+        loss = np.stack([np.minimum(low, below), median, np.maximum(high, above)], axis=-1).clip(0, 1)
         # With few sensors the fit overrates what it can see, so the network must rule serious damage out as well.
         ruled_out = (expit(logits) < _RULED_OUT) | (logits <= 0) & (loss[..., 2] < _SERIOUS)
         observable = members | (visible <= OBSERVABLE_LOSS) & ruled_out
