@@ -136,7 +136,6 @@ class Study:
             "training": training,
             "one_passage": bench.scores("single", 16),
             "sound": bench.scores("sound", 12, skip=100, left=sound),
-            "pooled": bench.scores("pooled", 4, **POOLED),
         }
 
     def smallest_loss(self) -> Figures:
