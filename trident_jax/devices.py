@@ -14,8 +14,9 @@ import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 
 from sim.errors import InputError
-from trident_jax.hardware import cache_folder, cores
+from trident_jax.hardware import cores
 from trident_jax.progress import say
+from trident_jax.user_cache import cache_folder
 
 Result = TypeVar("Result")
 

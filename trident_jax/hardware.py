@@ -1,13 +1,12 @@
-"""This machine's cores, memory and cache folder. Nothing here imports JAX; `devices` is JAX's side."""
+"""This machine's cores and memory. Nothing here imports JAX; `devices` is JAX's side."""
 
 import ctypes
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from platform import libc_ver
 from typing import TypeVar
 
@@ -18,16 +17,6 @@ Result = TypeVar("Result")
 
 _GLIBC = libc_ver()[0] == "glibc"
 _MALLOC = {-3: 32 << 20, -1: 512 << 20, -2: 64 << 20}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, M_TOP_PAD
-
-
-def cache_folder(name: str) -> Path | None:
-    """A private folder for what is only kept to save time, or None where none can be made."""
-    with suppress(OSError, RuntimeError):
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trident"
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (root / name).mkdir(exist_ok=True)
-        return root / name if os.access(root / name, os.W_OK) else None
-    return None
 
 
 def cores() -> int:

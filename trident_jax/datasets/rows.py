@@ -26,6 +26,10 @@ class DamagedRows(InputError):
     """Stored rows are missing, cut short or corrupt."""
 
 
+def concatenated(*parts: Arrays) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 class Rows:
     """`Rows.create` lays the arrays out, and `Rows(folder, names)` opens them."""
 

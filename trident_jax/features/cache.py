@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from jaxtyping import Int
 
-from trident_jax.datasets.rows import Arrays, DamagedRows, Rows
+from trident_jax.datasets.rows import Arrays, DamagedRows, Rows, concatenated
 from trident_jax.hardware import on_every_core
 from trident_jax.progress import progress, say
 from trident_jax.storage import require_space, write_json
@@ -78,7 +78,7 @@ class FeatureCache:
         stored = rows < self._rows.count
         if stored.all():
             return self._stored(rows, rows)
-        joined = _joined(self._stored(rows[stored], rows[stored]), self._compute(rows[~stored]))
+        joined = concatenated(self._stored(rows[stored], rows[stored]), self._compute(rows[~stored]))
         order = np.argsort(np.argsort(~stored, kind="stable"))
         return {name: array[order] for name, array in joined.items()}
 
@@ -103,7 +103,7 @@ class FeatureCache:
     def _store(self, block: int) -> None:
         rows = self._rows.rows_of(block)
         if block == 0 and self._first is not None:
-            values = _joined(self._first, self._compute(rows[1:])) if len(rows) > 1 else self._first
+            values = concatenated(self._first, self._compute(rows[1:])) if len(rows) > 1 else self._first
         else:
             values = self._compute(rows)
         self._rows.write(block, values)
@@ -129,7 +129,3 @@ class FeatureCache:
             rows = Rows.create(self.folder, count, max(1, min(block, _BLOCK_BYTES // row_bytes)), like)
             write_json(self.folder / "cache.json", {**key, "arrays": list(like)})
             return rows
-
-
-def _joined(first: Arrays, second: Arrays) -> Arrays:
-    return {name: np.concatenate([first[name], second[name]]) for name in first}

@@ -7,7 +7,6 @@ The filters are librosa's. Each value is the natural logarithm of a filter's mea
 import math
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.metadata import version
@@ -24,9 +23,8 @@ from sim.model import Model
 from sim.schema import Schema
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.grid import grid_of
-from trident_jax.hardware import cache_folder
 from trident_jax.records.record import Record
-from trident_jax.storage import replacing
+from trident_jax.user_cache import cached_arrays
 
 
 class MelSettings(Schema):
@@ -146,17 +144,12 @@ def _fitted(recipe: Recipe, record: Record) -> Float[np.ndarray, "time channel"]
 @lru_cache(maxsize=64)
 def _filters(rate: float, window: int, count: int, fmin: float, fmax: float) -> Float[np.ndarray, "filter bin"]:
     """Kept on disk, because importing librosa takes longer than a diagnosis."""
-    folder = cache_folder("filters")
-    kept = folder and folder / f"{version('librosa')}-{float(rate)}-{window}-{count}-{float(fmin)}-{float(fmax)}.npy"
-    if kept:
-        with suppress(OSError, ValueError, EOFError):
-            return np.load(kept)
 
-    import librosa
+    def compute() -> dict[str, np.ndarray]:
+        import librosa
 
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty filters, which are refused
-        filters = librosa.filters.mel(sr=rate, n_fft=window, n_mels=count, fmin=fmin, fmax=fmax, norm=1)
-    if kept:
-        with suppress(OSError), replacing(kept) as scratch:
-            np.save(scratch, filters)
-    return filters
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty filters, which are refused
+            return {"bank": librosa.filters.mel(sr=rate, n_fft=window, n_mels=count, fmin=fmin, fmax=fmax, norm=1)}
+
+    key = version("librosa"), float(rate), window, count, float(fmin), float(fmax)
+    return cached_arrays("filters", repr(key), compute)["bank"]

@@ -1,9 +1,6 @@
 """What a run's passages look like, from a few simulated ones: the yardstick for measured records."""
 
-import hashlib
-import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,11 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.hardware import cache_folder
 from trident_jax.progress import progress, say
 from trident_jax.screening.spectrum import Spectrum, band_edges
 from trident_jax.screening.wiring import misfit_of, stretches
-from trident_jax.storage import replacing
+from trident_jax.user_cache import cached_arrays
 
 _VERSION = 6  # of the cached figures
 _USUAL, _EXTREME = 32, 24  # passages as in training, and with a smooth road or the severest damage
@@ -57,16 +53,8 @@ def loudness_of(
 
 def typical_of(recipe: Recipe) -> Typical:
     """Simulated once for each recipe, and then read from the user's cache."""
-    key = hashlib.sha256(f"{_VERSION}{recipe.model_dump_json(exclude={'passages'})}".encode()).hexdigest()[:24]
-    folder = cache_folder("typical")
-    if folder:
-        with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile), np.load(folder / key) as stored:
-            return Typical(**stored)
-    typical = _summarise(recipe)
-    if folder:
-        with suppress(OSError), replacing(folder / key) as scratch, scratch.open("wb") as file:
-            np.savez(file, **typical._asdict())
-    return typical
+    key = f"{_VERSION}{recipe.model_dump_json(exclude={'passages'})}"
+    return Typical(**cached_arrays("typical", key, lambda: _summarise(recipe)._asdict()))
 
 
 def _summarise(recipe: Recipe) -> Typical:
