@@ -193,7 +193,7 @@ def _ninety_percent_point(loss: np.ndarray, found: np.ndarray) -> float:
 
 def _train_apart(dataset: Dataset, run: Path) -> Figures:
     """The peak memory and the time of `trident train`. If it resumed, they are of the rest alone."""
-    resumed = run.exists()
+    resumed = run.exists() or (dataset.folder / "features").exists()
     command = subprocess.Popen([sys.executable, "-m", "trident_jax", "train", dataset.folder, "--out", run])
     _, _, usage = os.wait4(command.pid, 0)
     used = {"peak_gb": usage.ru_maxrss * 1024 / 1e9, "cpu_minutes": (usage.ru_utime + usage.ru_stime) / 60}

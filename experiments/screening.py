@@ -5,7 +5,7 @@ All records are simulated. The shipped network judges both bridges, since its we
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -63,9 +63,14 @@ class Trial:
         outcomes: dict[str, Counter[str]] = {name: Counter() for name in states}
         for name, left in states.items():
             for record in self.sensed(damaged._replace(left=left * np.ones_like(damaged.left))):
-                found = self.surveyor.survey(record).passages
-                outcomes[name]["refused" if not found else "lost a channel" if found[0].faults else "whole"] += 1
+                outcomes[name][self.cost(record)] += 1
         return outcomes
+
+    def cost(self, record: Record) -> str:
+        try:
+            return "whole" if len(diagnose(self.run, record).channels) == len(record.channels) else "lost a channel"
+        except InputError:
+            return "refused"
 
     def faulty_sensors(self, count: int) -> dict[str, Counter[str]]:
         sound, random = list(self.sensed(self.draw(count, sound=True))), np.random.default_rng(1)
@@ -78,14 +83,16 @@ class Trial:
         found = self.surveyor.survey(record).passages
         if found and {self.surveyor.store.channels[i] for i in found[0].faults} >= set(spoilt):
             return "named"
-        return self.verdict([record]) if found else "refused"
+        return self.verdict([record], spoilt) if found else "refused"
 
-    def verdict(self, given: list[Record]) -> str:
+    def verdict(self, given: list[Record], spoilt: Collection[str] = ()) -> str:
         try:
             found = diagnose(self.run, given)
         except InputError:
             return "refused"
-        return "alarm" if found.damaged_members else "alarm lately" if found.damaged_lately else "no alarm"
+        if found.damaged_members or found.damaged_lately:
+            return "alarm" if found.damaged_members else "alarm lately"
+        return "named" if spoilt and set(spoilt).isdisjoint(found.channels) else "no alarm"
 
     def overlaps(self, count: int) -> Counter[str]:
         """A second vehicle enters the sound bridge before the first is half way."""
@@ -114,7 +121,7 @@ def shipped_run_on(bridge: Path | None) -> Run:
 
 
 @one_blas_thread()
-def main(good: int = 100, faulty: int = 15, overlaps: int = 40, dated: int = 50) -> None:
+def main(good: int = 50, faulty: int = 15, overlaps: int = 40, dated: int = 50) -> None:
     """The options are the numbers of structures in each part."""
     keep_compilations()
     figures: dict[str, Any] = {}

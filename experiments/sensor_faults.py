@@ -72,6 +72,7 @@ CHANNEL_FAULTS = {
     "9.81 times too large": _fault(_one, lambda values: 9.81 * values),
     "in mm/s²": _fault(_one, lambda values: 1000 * values),
     "twice too large": _fault(_one, lambda values: 2 * values),
+    "30% too small": _fault(_one, lambda values: 0.7 * values),
     "two cables swapped": _fault(_two, _in_pairs),
     "a sensor upside down": _fault(_sensors("yz"), np.negative),
     "a sensor turned by 90°": _fault(_sensors("xy"), lambda values: _in_pairs(values) * [1, -1]),

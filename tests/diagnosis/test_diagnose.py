@@ -1,6 +1,7 @@
 """`diagnose` with the shipped run, on simulated passages whose damage is known."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -185,6 +186,30 @@ def test_an_upside_down_sensor_is_named_and_raises_no_alarm(run):
     found = diagnose(run, altered(sound, ["BL6.y", "BL6.z"], np.negative))
     assert (found.damaged_members, found.in_doubt) == ([], [])
     assert {omission.item for omission in found.left_out} == {"BL6.y", "BL6.z"}
+
+
+@pytest.mark.parametrize(("channel", "gain"), [("BL5.y", 0.7), ("TL2.y", 1.5)])
+def test_a_gain_that_only_the_fit_can_see_is_named_and_raises_no_alarm(run, channel, gain):
+    (sound,) = passages(run, [0], damaged=False)
+    found = diagnose(run, altered(sound, [channel], lambda values: gain * values))
+    assert (found.damaged_members, found.in_doubt) == ([], [])
+    (fault,) = found.left_out
+    assert (fault.item, channel in found.channels) == (channel, False)
+    assert float(re.search(r"about (\S+) times what the model", fault.reason)[1]) == pytest.approx(gain, abs=0.11)
+
+
+def test_damage_is_still_found_beside_a_gain_that_has_changed_since_the_baseline(run, record, site):
+    found = diagnose(run, altered(record, ["BR1.z"], lambda values: 1.4 * values), site / "baseline")
+    assert (found.damaged_members[0], [fault.item for fault in found.left_out]) == (MEMBER, ["BR1.z"])
+    unplugged = diagnose(run, altered(record, ["BR1.z"], np.zeros_like), site / "baseline")
+    assert found.damaged_members == unplugged.damaged_members
+
+
+def test_sensors_that_were_never_calibrated_raise_no_alarm(run):
+    (sound,) = passages(run, [0], damaged=False)
+    gains = np.random.default_rng(0).choice([0.75, 1, 1.3], len(sound.channels))
+    with pytest.raises(InputError, match="channels disagree with the rest"):
+        diagnose(run, replace(sound, values=sound.values * gains))
 
 
 def test_a_softened_end_post_is_damage_and_no_wrong_gain(run):

@@ -13,7 +13,7 @@ from trident_jax import Record, make_recipe, write_bridge
 from trident_jax.datasets.draws import draw_passages
 from trident_jax.datasets.solve import records
 from trident_jax.features.cases import Case
-from trident_jax.features.fitted import fitted_features
+from trident_jax.features.fitted import Fitted
 from trident_jax.fitting import alignment, damage, likelihood, spectra, transfer
 from trident_jax.fitting.fit import as_built, fit
 from trident_jax.fitting.information import Sampler
@@ -135,7 +135,7 @@ def test_the_short_cuts_of_a_large_bridge_change_little(long_truss, monkeypatch)
 def test_a_large_bridge_shows_its_damage_and_no_other(long_truss):
     losses = {"T1_7-T1_8": 0.5, "B0_3-T0_3": 0.7, "T2_16-B2_17": 0.4}
     left = np.array([1 - losses.get(member, 0) for member in long_truss.bridge.members])
-    row = fitted_features(long_truss, *Case(5, left).records(long_truss))
+    row = Fitted(long_truss, *Case(5, left).records(long_truss)).features()
     assert set(np.array(long_truss.model.members)[row["logit"][0] > 0]) == set(losses)
     np.testing.assert_allclose(row["loss"][0, left < 1, 0], 1 - left[left < 1], atol=0.07)
 

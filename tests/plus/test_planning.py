@@ -9,7 +9,7 @@ from experiments.update import mistaken, sound_records
 from trident_jax import Bridge, InputError, describe_bridge, propose_sensors, update, write_bridge
 from trident_jax.cli import main
 from trident_jax.features.cases import Case
-from trident_jax.features.fitted import fitted_features
+from trident_jax.features.fitted import Fitted
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_proposed_sensors_see_more_than_a_row_along_the_deck(recipe, capsys):
     proposal = json.loads(capsys.readouterr().out)
     assert len(set(proposal["sensors"]) & set(recipe.bridge.nodes)) == 8
     row = np.isin([node for node, _ in recipe.bridge.accelerometers], [f"TR{station}" for station in range(1, 9)])
-    plain = fitted_features(recipe, *Case(0, np.ones(134), 8, 8, row).records(recipe))["visible_loss"]
+    plain = Fitted(recipe, *Case(0, np.ones(134), 8, 8, row).records(recipe)).features()["visible_loss"]
     assert np.mean(list(proposal["smallest_visible_loss"].values())) < 0.9 * plain.mean()
 
 

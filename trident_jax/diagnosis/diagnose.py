@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sim.errors import InputError
 from trident_jax.diagnosis.result import Diagnosis, Member, Node, Period, Refusal, name_findings
 from trident_jax.diagnosis.trend import periods_of, sharing_one_alarm, sure_only
 from trident_jax.hardware import on_every_core
+from trident_jax.networks.interface import WrongGains
 from trident_jax.progress import progress, say
 from trident_jax.records.channels import ChannelMap
+from trident_jax.screening.inspection import most_faults
 from trident_jax.screening.omissions import Omission
 from trident_jax.screening.store import Pool
 from trident_jax.screening.survey import Records, Survey, Surveyor
@@ -66,6 +69,13 @@ def diagnose_each(
     return results
 
 
+class _Assessment(NamedTuple):
+    nodes: dict[str, Node]
+    members: dict[str, Member] | None
+    passages: Pool  # on the channels that were used
+    faults: list[Omission]  # of the others
+
+
 @dataclass
 class _Examiner:
     run: Run
@@ -79,10 +89,11 @@ class _Examiner:
         if self.baseline:
             passages = replace(passages, channels=tuple(sorted({*passages.channels} & {*self.baseline.channels})))
         try:
-            nodes, members = self._assess(self.run, passages)
+            nodes, members, passages, faults = self._assess(self.run, passages)
         except InputError as error:
-            faults = [str(omission) for omission in omissions if omission.kind == "channel"]
-            raise InputError("\n  ".join([str(error), *faults[:5]])) from None
+            lost = [str(omission) for omission in omissions if omission.kind == "channel"]
+            raise InputError("\n  ".join([str(error), *lost[:5]])) from None
+        trend, faults_lately = self._trend(passages, whole_trend)
         return Diagnosis(
             records=tuple(dict.fromkeys(passage.record for passage in passages.passages)),
             passages=len(passages),
@@ -90,9 +101,9 @@ class _Examiner:
             channels=tuple(passages.store.channels[i] for i in passages.channels),
             nodes=nodes,
             members=members,
-            left_out=tuple(omissions),
+            left_out=(*omissions, *faults, *faults_lately),
             span=passages.span,
-            trend=tuple(self._trend(passages, whole_trend)),
+            trend=tuple(trend),
         ).heeding_the_latest()
 
     def conclude_each(self, surveys: Sequence[Survey]) -> Iterator[Diagnosis | Refusal]:
@@ -108,11 +119,21 @@ class _Examiner:
                     yield result
                     advance(1)
 
-    def _assess(self, run: Run, passages: Pool) -> tuple[dict[str, Node], dict[str, Member] | None]:
+    def _assess(self, run: Run, passages: Pool) -> _Assessment:
+        """A channel whose gain the fit finds wrong is left out, and the rest are fitted again."""
         if not passages.channels:
             raise InputError(f"{passages.passages[0].record}: the records share no sound channel. Try --each.")
-        findings = run.assess(passages, replace(self.baseline, channels=passages.channels))
-        return name_findings(findings, run.recipe.bridge)
+        faults: list[Omission] = []
+        most = min(most_faults(len(passages.channels)), len(passages.channels) - 1)
+        while True:
+            try:
+                findings = run.assess(passages, replace(self.baseline, channels=passages.channels))
+                return _Assessment(*name_findings(findings, run.recipe.bridge), passages, faults)
+            except WrongGains as error:
+                faults += [Omission("", "channel", name, fault) for name, fault in error.faults.items()]
+                if len(faults) > most:
+                    raise InputError(f"{error} In all, {len(faults):,} channels disagree with the rest.") from None
+                passages = passages.without(error.faults)
 
     def _apart_from_baseline(self, surveys: Sequence[Survey]) -> list[Survey]:
         """A passage that is its own baseline would cancel its own damage."""
@@ -121,18 +142,21 @@ class _Examiner:
             survey.without(known, "it is in the baseline too; give the bridge's later records") for survey in surveys
         ]
 
-    def _trend(self, passages: Pool, whole: bool) -> Iterator[Period]:
-        """Every period, or only the latest."""
+    def _trend(self, passages: Pool, whole: bool) -> tuple[list[Period], list[Omission]]:
+        """Every period, or only the latest; and the channels that the latest has lost."""
         periods = [replace(passages, passages=tuple(group)) for group in periods_of(passages.passages)]
+        trend: list[Period] = []
+        faults: list[Omission] = []
         for period in periods if whole else periods[-1:]:
             assert period.span
             run = sharing_one_alarm(self.run, len(periods))
             try:
-                nodes, members = self._assess(run, period)
-                yield Period(*period.span, len(period), nodes, sure_only(members, run))
+                nodes, members, _, faults = self._assess(run, period)
+                trend.append(Period(*period.span, len(period), nodes, sure_only(members, run)))
             except InputError:  # an earlier period only leaves a hole in the trend
                 if period is periods[-1]:
                     raise
+        return trend, [fault._replace(reason=f"in the latest period, {fault.reason}") for fault in faults]
 
 
 @contextmanager

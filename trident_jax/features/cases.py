@@ -10,10 +10,11 @@ from jaxtyping import Bool, Float, Int
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.draws import Draws, draw_damage, draw_passages, labels_of, split_of
 from trident_jax.datasets.recipe import Recipe
+from trident_jax.datasets.rows import Arrays, concatenated
 from trident_jax.datasets.solve import records
 from trident_jax.datasets.streams import stream_keys, uniform
 from trident_jax.features.cache import FeatureCache
-from trident_jax.features.fitted import VERSION, fitted_features, room_to_fit
+from trident_jax.features.fitted import VERSION, Fitted, room_to_fit
 from trident_jax.networks.interface import Inputs, Labels
 from trident_jax.records.record import Record
 
@@ -97,13 +98,12 @@ class CaseExamples:
         """`case` makes each of `count` rows. They are fitted with the bridge of `believed`, by default the true one."""
         recipe, believed = dataset.recipe, believed or dataset.recipe
 
-        def compute(rows: Int[np.ndarray, " row"]) -> dict[str, np.ndarray]:
+        def row_of(one: Case) -> Arrays:
+            return Fitted(believed, *one.records(recipe)).features() | {"left": one.left[None]}
+
+        def compute(rows: Int[np.ndarray, " row"]) -> Arrays:
             with room_to_fit(believed.model):
-                made = [
-                    fitted_features(believed, *one.records(recipe)) | {"left": one.left[None]}
-                    for one in map(case, rows.tolist())
-                ]
-            return {key: np.concatenate([row[key] for row in made]) for key in made[0]}
+                return concatenated(*(row_of(case(row)) for row in rows.tolist()))
 
         settings: dict[str, Any] = {
             "version": VERSION,

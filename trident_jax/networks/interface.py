@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from sim.errors import InputError
 from sim.schema import Schema
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.recipe import Recipe
@@ -49,6 +50,16 @@ class Findings(NamedTuple):
     loss: Float[np.ndarray, "batch member 3"] | None = None
     visible_loss: Float[np.ndarray, "batch member"] | None = None
     observable: Bool[np.ndarray, "batch member"] | None = None
+
+
+class WrongGains(InputError):
+    """Some channels read higher or lower than the fitted damage explains. The others may be assessed without them."""
+
+    def __init__(self, record: str, gains: dict[str, float]) -> None:
+        reason = "wrongly scaled, or beside severe damage: about {:.2g} times what the model predicts"
+        self.faults = {name: reason.format(gain) for name, gain in gains.items()}
+        name, fault = next(iter(self.faults.items()))
+        super().__init__(f"{record}: {name} is {fault}. Check the sensors' sensitivities.")
 
 
 class Network(nnx.Module):

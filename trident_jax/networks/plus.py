@@ -12,11 +12,11 @@ from sim.errors import InputError
 from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures, varied_case
-from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features, room_to_fit
+from trident_jax.features.fitted import OBSERVABLE_LOSS, Fitted, room_to_fit
 from trident_jax.fitting.fit import most_misfit
 from trident_jax.hardware import one_blas_thread
 from trident_jax.networks.alarms import alarm_threshold, platt
-from trident_jax.networks.interface import Design, Examples, Findings, Inputs, Labels, Prediction
+from trident_jax.networks.interface import Design, Examples, Findings, Inputs, Labels, Prediction, WrongGains
 from trident_jax.networks.member_graph import MemberGraph
 from trident_jax.records.record import Record
 
@@ -84,8 +84,11 @@ class PlusDesign(Design):
     @one_blas_thread()
     def features(self, recipe: Recipe, passages: Sequence[Record], baseline: Sequence[Record]) -> Inputs:
         with room_to_fit(recipe.model):
-            inputs = fitted_features(recipe, passages, baseline)
+            fitted = Fitted(recipe, passages, baseline)
+            inputs, gains = fitted.features(), fitted.wrong_gains()
         _refuse_another_bridge(recipe, inputs, passages, baseline)
+        if gains:
+            raise WrongGains(passages[0].name, gains)
         return inputs
 
     def calibrate(self, recipe: Recipe, prediction: Prediction, labels: Labels) -> dict[str, float]:

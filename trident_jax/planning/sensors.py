@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Complex, Float, Int
+from scipy.linalg import solve_triangular
 
 from sim.errors import InputError
 from trident_jax.datasets.recipe import Recipe, make_recipe
 from trident_jax.features.cases import Case
-from trident_jax.features.fitted import OBSERVABLE_LOSS, fitted_features
+from trident_jax.features.fitted import OBSERVABLE_LOSS, Fitted
 from trident_jax.fitting.columns import rotate
 from trident_jax.fitting.fit import as_built, enough_channels
 from trident_jax.fitting.information import Sampler
@@ -26,6 +27,8 @@ _SAMPLES, _FEWEST_SAMPLES, _VALUES = 256, 32, 60_000_000  # motions in the desig
 _SHORTLIST = 8
 _OTHERS = 0.1  # scatter of the other members' stiffness, damage included, when one is judged
 _ENOUGH = 0.05  # scatter below which seeing a member better is of little use
+
+Told = Complex[np.ndarray, "sample axis member"]  # a sensor's slopes, whitened
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def propose_sensors(
     if len(used) < enough:
         return Proposal(chosen, None, enough)
     case = case._replace(sensors=np.isin(recipe.model.accelerometers.names, used))
-    visible = fitted_features(recipe, *case.records(recipe))["visible_loss"][0].astype(float).round(3)
+    visible = Fitted(recipe, *case.records(recipe)).features()["visible_loss"][0].astype(float).round(3)
     return Proposal(chosen, dict(zip(recipe.bridge.members, visible.tolist(), strict=True)), enough)
 
 
@@ -111,42 +114,52 @@ class _Design:
         columns = sampler.columns(bands)
         motions = likelihood.transfer.motion(columns, sampler.loads(columns))
 
-        self._transfer = likelihood.transfer.matrices[bands].swapaxes(0, 1).copy()  # channel, sample, load
+        self._transfer = likelihood.transfer.matrices[bands]  # sample, channel, load
         self._slopes = np.empty((*self._transfer.shape[:2], structure.members), np.complex64)
         for sample, band in enumerate(bands):
             forces = rotate(structure.by_member, at.member_rows * rotate(at.member_rows, motions[:, sample, None]))
             change = forces.T * at.adjoint_flexibility[:, band, None].conj() * np.float32(np.sqrt(weight[sample]))
-            self._slopes[:, sample] = rotate(at.outputs, change)
-        self._information = np.eye(structure.members) / _OTHERS**2
+            self._slopes[sample] = rotate(at.outputs, change)
+        self._information = np.full(structure.members, _OTHERS**-2)  # the diagonal alone
+        self._covariance = np.diag(1 / self._information)
 
     def rough_cost(self, channels: Int[np.ndarray, " axis"]) -> float:
         """As `cost`, but blind to members that are mistaken for each other."""
-        return _cost(1 / (np.diag(self._information) + (self._rows(channels) ** 2).sum(axis=0)))
+        return _cost(1 / (self._information + _power(self._told(channels))))
 
     def cost(self, channels: Int[np.ndarray, " axis"]) -> float:
-        rows = self._rows(channels)
-        return _cost(np.diag(np.linalg.inv(self._information + rows.T @ rows)))
+        return _cost(np.diag(self._covariance) - (self._narrowing(self._told(channels)) ** 2).sum(axis=0))
 
     def add(self, channels: Int[np.ndarray, " axis"]) -> None:
-        rows = self._rows(channels)
-        self._information += rows.T @ rows
-        for channel in channels:
-            _tell(self._transfer, self._slopes, channel)
+        """Condition on these channels, in Andrews's square-root form."""
+        reads, root, told = self._transfer[:, channels], self._root(channels), self._told(channels)
+        narrowing = self._narrowing(told)
+        self._information += _power(told)
+        self._covariance -= narrowing.T @ narrowing
+        gains = self._transfer @ np.linalg.solve(root, reads).conj().mT.astype(np.complex64)
+        self._transfer -= gains @ np.linalg.solve(root + np.eye(len(channels)), reads).astype(np.complex64)
+        for slopes, gain, slope in zip(self._slopes, gains, told, strict=True):  # in turn, to spare memory
+            slopes -= gain @ slope
 
-    def _rows(self, channels: Int[np.ndarray, " axis"]) -> Float[np.ndarray, "row member"]:
-        transfer, slopes = self._transfer[channels], self._slopes[channels]
-        told = np.concatenate([_tell(transfer, slopes, axis) for axis in range(len(channels))])
-        return np.concatenate([told.real, told.imag], dtype=float)
+    def _root(self, channels: Int[np.ndarray, " axis"]) -> Complex[np.ndarray, "sample axis axis"]:
+        """Of the covariance that the unknown loads and the noise give these channels."""
+        reads = self._transfer[:, channels].astype(complex)
+        return np.linalg.cholesky(reads @ reads.conj().mT + np.eye(len(channels)))
+
+    def _told(self, channels: Int[np.ndarray, " axis"]) -> Told:
+        return np.linalg.inv(self._root(channels)).astype(np.complex64) @ self._slopes[:, channels]
+
+    def _narrowing(self, told: Told) -> Float[np.ndarray, "row member"]:
+        """A root of what the members' covariance would lose (Woodbury's identity)."""
+        rows = np.concatenate([told.real, told.imag], dtype=float).reshape(-1, told.shape[-1])
+        if len(rows) > rows.shape[1]:
+            rows = np.asarray(np.linalg.qr(rows, "r"))
+        spread = rows @ self._covariance
+        return solve_triangular(np.linalg.cholesky(spread @ rows.T + np.eye(len(rows))), spread, lower=True)
 
 
-def _tell(transfer: np.ndarray, slopes: np.ndarray, channel: int) -> np.ndarray:
-    """Condition both arrays on a channel, in place, and return its whitened slopes (Potter's square-root form)."""
-    reads, slope = transfer[channel].copy(), slopes[channel].copy()
-    variance = 1 + (np.abs(reads) ** 2).sum(axis=1, keepdims=True)
-    gain = (transfer * reads.conj()).sum(axis=2, keepdims=True) / variance
-    slopes -= gain * slope
-    transfer -= gain * reads / (1 + variance**-0.5)
-    return slope / np.sqrt(variance)
+def _power(told: Told) -> Float[np.ndarray, " member"]:
+    return (told.real**2 + told.imag**2).sum(axis=(0, 1))
 
 
 def _cost(variance: Float[np.ndarray, " member"]) -> float:

@@ -20,9 +20,14 @@ UNLIKE = (
     "or damage beyond what the run knows"
 )
 
-_MOST_FAULTS = 0.25  # share of channels; with more, the fault is the record's
+_MOST_FAULTS = 0.25  # share of channels
 _TWO_SENSORS = 6  # channels, which may always be faulty
 _MISFIT, _MISFIT_OF_FEW = 1.0, 2.0  # above the greatest simulated misfit, with most channels and with fewer
+
+
+def most_faults(channels: int) -> float:
+    """Of so many channels, how many may disagree with the rest before the record itself is doubted."""
+    return max(_TWO_SENSORS, _MOST_FAULTS * channels)
 
 
 class SetAside(Exception):
@@ -87,7 +92,7 @@ class Inspection:
         for wiring in wirings:
             while len(wiring.names) > 1 and (faults := _next_faults(wiring, {names[i]: wild[i] for i in wild})):
                 self._drop({i: faults[name] for i, name in enumerate(self._names[self.places]) if name in faults})
-                if len(names) - len(self.places) > max(_TWO_SENSORS, _MOST_FAULTS * len(names)):
+                if len(names) - len(self.places) > most_faults(len(names)):
                     raise SetAside(f"{self._too_many()}. In all, {UNLIKE}")
                 wiring.drop(faults)
         margin = _MISFIT if len(self.places) > 0.7 * len(self._names) else _MISFIT_OF_FEW

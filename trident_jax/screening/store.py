@@ -3,9 +3,9 @@
 import hashlib
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -87,6 +87,9 @@ class Pool(Sequence[Record]):
         """The starts of the first and the last dated passage."""
         starts = [passage.start for passage in self.passages if passage.start]
         return (min(starts), max(starts)) if starts else None
+
+    def without(self, names: Container[str]) -> "Pool":
+        return replace(self, channels=tuple(i for i in self.channels if self.store.channels[i] not in names))
 
     def __len__(self) -> int:
         return len(self.passages)
