@@ -165,6 +165,15 @@ def test_expectation_propagation_agrees_with_enumeration():
     np.testing.assert_allclose(expit(verdict.logit), exact, atol=0.05)
 
 
+@pytest.mark.parametrize(("sharp", "common", "warmth"), [(3e3, 3, 0.2), (3e3, 20, 0.05), (3e4, 3, 0.1), (3e4, 8, 0.2)])
+def test_a_change_that_all_members_share_is_not_damage_to_each(sharp, common, warmth):
+    """The records tell members apart sharply, but hardly fix their common level, which temperature moves too."""
+    precision, effects = sharp * np.eye(134) - (sharp - common) / 134, np.full(134, -warmth)
+    effects[[3, 50]] -= 0.5
+    verdict = damage.weigh_members(precision, precision @ effects, np.ones(134), np.zeros(134))
+    assert np.flatnonzero(verdict.logit > 0).tolist() == [3, 50]
+
+
 def test_platt_recovers_a_known_miscalibration():
     generator = np.random.default_rng(0)
     logits = generator.normal(-2, 4, 50_000)

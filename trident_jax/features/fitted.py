@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from sim.model import Model
 from trident_jax.datasets.recipe import Recipe
-from trident_jax.fitting.damage import Members, ratio_of
+from trident_jax.fitting.damage import Members, flagged, ratio_of
 from trident_jax.fitting.fit import Belief, as_built, fit, later
 from trident_jax.fitting.gains import stray_gains
 from trident_jax.fitting.structure import Structure, fit_bytes, structure_of
@@ -89,7 +89,7 @@ class Fitted:
             len(channels) / len(structure.moving),
             np.log1p(20 * max(found.misfit, self._baseline_misfit)),
             np.log1p(found.unsettled / 25) / 2,
-            np.log1p((verdict.logit > 3).sum()) / 2,
+            np.log1p(flagged(verdict.logit)) / 2,
         ]
         row = {
             "members": np.stack(members, axis=1),

@@ -7,7 +7,7 @@ its leverage. The likelihood is taken to be Gaussian in that `effect`, which hol
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.linalg import cholesky, lapack
 from scipy.special import softmax
 
@@ -20,6 +20,9 @@ _RANGES = np.hstack([[_EDGES[:-1], _EDGES[1:]], [[0.995, 1.02, 1.15, 1.4], [1.00
 _SLAB = np.diff(_EDGES) * np.where(_EDGES[1:] > 0.73, 0.15, 1.0) + 0.01 * (_EDGES[1:] < 0.02)
 _STIFFER = [1e-3, 3e-4, 3e-4]
 _DAMAGED_MEMBERS = 5.0  # expected beforehand
+MANY = 20  # members that seem damaged: twice what training shows
+_MOST_DAMAGED = 0.3  # share of the members
+_NEARLY_SOUND = 0.8
 _SWEEPS = 10
 _RELAXATION = 0.6
 
@@ -48,13 +51,40 @@ def ratio_of(effect: np.ndarray, leverage: np.ndarray) -> np.ndarray:
 def weigh_members(
     precision: Float[np.ndarray, "member member"], pull: Members, left: Members, leverage: Members
 ) -> Verdict:
-    """The posterior under the log-likelihood pull·x − x·precision·x / 2, in effects x relative to `left`."""
+    """The posterior under the log-likelihood pull·x − x·precision·x / 2, in effects x relative to `left`.
+
+    Started from an open mind, the propagation can settle on a warmer day and a little damage to every member. It is
+    then started again with the members that are nearly sound held there, and the sparser verdict is kept.
+    """
+    verdict = _propagate(precision, pull, left, leverage, held=np.zeros(len(left), bool))
+    if not too_many(verdict.logit):
+        return verdict
+    again = _propagate(precision, pull, left, leverage, held=left > _NEARLY_SOUND)
+    return min(verdict, again, key=lambda one: flagged(one.logit))
+
+
+def flagged(logit: Members) -> int:
+    return int((logit > 3).sum())
+
+
+def too_many(logit: Members) -> bool:
+    """More damaged members than this method allows for."""
+    return flagged(logit) > max(MANY, _MOST_DAMAGED * len(logit))
+
+
+def _propagate(
+    precision: Float[np.ndarray, "member member"],
+    pull: Members,
+    left: Members,
+    leverage: Members,
+    held: Bool[np.ndarray, " member"],
+) -> Verdict:
     low, high = effect_of(_RANGES[:, None] / left[:, None], leverage[:, None])
     means, variances = (low + high) / 2, (high - low) ** 2 / 4
     chance = min(0.3, _DAMAGED_MEMBERS / len(left))
     log_prior = np.log(np.concatenate([chance * _SLAB / _SLAB.sum(), [1 - chance], _STIFFER]))
 
-    site_precision, site_mean = np.full(len(left), 4.0), np.zeros(len(left))
+    site_precision, site_mean = np.where(held, 1 / variances[:, _DAMAGED], 4.0), held * means[:, _DAMAGED]
     for _ in range(_SWEEPS):
         cavity_mean, cavity_precision = _cavities(precision, pull, site_precision, site_mean)
         spread = variances + 1 / cavity_precision[:, None]

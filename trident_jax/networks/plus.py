@@ -13,6 +13,7 @@ from trident_jax.datasets.dataset import Dataset
 from trident_jax.datasets.recipe import Recipe
 from trident_jax.features.cases import Case, CaseExamples, plain_case, structures, varied_case
 from trident_jax.features.fitted import OBSERVABLE_LOSS, Fitted, room_to_fit
+from trident_jax.fitting.damage import MANY, flagged, too_many
 from trident_jax.fitting.fit import most_misfit
 from trident_jax.hardware import one_blas_thread
 from trident_jax.networks.alarms import alarm_threshold, platt
@@ -24,8 +25,6 @@ _USUAL_CASES, _USUAL_MEMBERS = 1200, 200
 _FEWEST_CASES, _FEWEST_CALIBRATED = 40, 60  # by default
 _RULED_OUT = 0.01  # probability of damage, below which a member may be called sound
 _SERIOUS = 0.3  # share of stiffness lost
-_MANY = 20  # members that seem damaged: twice what training shows
-_MOST_DAMAGED = 0.3  # share of the members
 _STIFFNESS_RANGE = (0.8, 1.25)  # of the whole bridge, against its model
 
 
@@ -130,10 +129,9 @@ def _refuse_another_bridge(
     limit = most_misfit(recipe.model, len(passages[0].channels))
     (misfit, baseline_misfit), stiffness, logits = inputs["misfit"][0], inputs["stiffness"][0], inputs["logit"][0]
     remedy = "Check the channels' nodes and axes, and match the bridge file to sound records with `trident update`."
-    flagged = (logits > 3).sum()
     if baseline_misfit > limit:
         raise InputError(f"{baseline[0].name}: the baseline does not vibrate as the run's sound bridge does. {remedy}")
-    if misfit > (0.4 * limit if flagged > _MANY else limit) or flagged > max(_MANY, _MOST_DAMAGED * len(logits)):
+    if misfit > (0.4 * limit if flagged(logits) > MANY else limit) or too_many(logits):
         raise InputError(
             f"{passages[0].name}: no damage to a few members of the run's bridge explains these vibrations. They come "
             f"from another bridge, swapped axes, or damage beyond this method's range, so do not take it as sound. "
