@@ -1,6 +1,7 @@
 """The sweep runs in Linux namespaces of its own, where it may mount small disks and Ray sees only loopback."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,7 @@ def main(
     """Put commands through kills, full disks, damaged files and a second writer. Any failure gives a non-zero exit."""
     if unknown := {*(commands or ())} - ROWS.keys() or {*(fault or ())} - {*FAULTS}:
         raise InputError(f"{min(unknown)}: no such command or fault. See --help.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its commands
     failures = 0
     with TemporaryDirectory() as scratch:
         bench = Workbench(Path(scratch), INPUTS)

@@ -19,6 +19,7 @@ from trident_jax.cli import main
 
 _PAGE = 4096  # bytes
 _STARTED = 0.3  # s for Python to reach the command, before which Ctrl-C is the interpreter's to report
+_TRIES = 20  # a round, since a command may end before its moment comes
 _CRASH = re.compile(r"Traceback|Warning:|Exception ignored")
 
 
@@ -39,8 +40,10 @@ class Sweep:
     def kills(self) -> Iterator[str]:
         """Each repeat of the command is stopped again, by SIGKILL and by Ctrl-C in turn."""
         out = self._fresh("kills")
-        stops = [signal.SIGKILL, signal.SIGINT] * self.rounds
+        stops, tries = [signal.SIGKILL, signal.SIGINT] * self.rounds, _TRIES * self.rounds
         while stops:
+            tries -= 1
+            assert tries, f"{stops[0].name} does not stop it"
             moment, start, process = self.random.uniform(_STARTED, self.seconds), time.monotonic(), self._start(out)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(moment)
