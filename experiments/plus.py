@@ -168,7 +168,7 @@ class Study:
     def _race(self, dataset: Dataset, name: str, paper_run: Path, epochs: int) -> Figures:
         """CPU time of a small Trident+ run from nothing, and of the paper's network up to its best epoch."""
         start = time.process_time()
-        quick = train(dataset, self.out / f"{name}-quick", {"name": "plus", "cases": 32})
+        quick = train(dataset, self.out / f"{name}-quick", {"name": "plus", "cases": 64})
         seconds = time.process_time() - start
         try:
             paper = Run.open(paper_run)
