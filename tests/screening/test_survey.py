@@ -135,7 +135,7 @@ def test_a_damaged_yardstick_is_made_again(tmp_path, monkeypatch, damage):
     typical.typical_of(RECIPE)
     (cached,) = (tmp_path / "trident/typical").iterdir()
     cached.write_bytes(damage(cached.read_bytes()))
-    assert typical.typical_of(RECIPE) is whole
+    assert typical.typical_of(RECIPE).pattern is whole.pattern
     np.testing.assert_array_equal(np.load(cached)["pattern"], whole.pattern)
 
 
