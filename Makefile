@@ -30,5 +30,6 @@ simulate: install
 train: install
 	$(BIN)/python -m experiments.train --dataset $(OUT)/paper-data --out $(OUT)/paper-run $(ARGS)
 
-tune: simulate
+tune:
+	$(MAKE) simulate ARGS='$(filter --gpu --tpu,$(ARGS))'
 	$(BIN)/trident tune $(OUT)/paper-data --model paper --out $(OUT)/paper-study $(ARGS)

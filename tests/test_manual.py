@@ -53,3 +53,10 @@ def test_the_page_on_traffic_makes_its_reports(checkout):
     assert "then cluster A" in follow(checkout, "docs/traffic.md")
     assert all((checkout / "out" / f"{name}.html").stat().st_size > 50_000 for name in ("site", "june", "lane-1"))
     assert list((checkout / "out/june-tables").glob("*.csv"))
+
+
+def test_make_tune_gives_simulate_only_the_choice_of_hardware():
+    command = ["make", "--dry-run", "tune", "ARGS=--trials 2 --overwrite --gpu"]
+    printed = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert re.search(r"trident simulate .* out/paper-data (.*)", printed)[1] == "--gpu"
+    assert re.search(r"trident tune .* out/paper-study (.*)", printed)[1] == "--trials 2 --overwrite --gpu"
